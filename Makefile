@@ -33,11 +33,11 @@ instantiations: .venv/.instantiations
 	scripts/instantiations.sh .venv
 
 benchmarks: .venv/.peers
-	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.training.steps
 
 # Installs nothing, since a machine with a GPU may have no network.
 gpu-check:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.training.gpu_check
 
 .venv/.torch:
 	$(PYTHON) -m venv .venv

@@ -10,11 +10,11 @@ from textent_dist.kernels.interface import Array, Backend, Batch, Groups, Optimi
 class Exchange:
     """The collectives between stages. With one rank they change nothing."""
 
-    def sum_and_split(self, shares: Array) -> Array:
+    def reduce_scatter(self, shares: Array) -> Array:
         """Sum all ranks' shares, and keep this rank's part of the batch."""
         return shares
 
-    def join(self, part: Array) -> Array:
+    def all_gather(self, part: Array) -> Array:
         """Put all ranks' parts of the batch together."""
         return part
 
@@ -64,18 +64,18 @@ class Step:
         dim = self.inputs.values.shape[1]
 
         shares = backend.pool(self.inputs.values, batch.inputs).reshape(-1, self.sampling.bags * dim)
-        pooled = exchange.sum_and_split(shares)
+        pooled = exchange.reduce_scatter(shares)
         documents = self.projection.forward(pooled) if self.projection else pooled
         if cosine:
             documents, inverse_norms = backend.normalize(documents)
-        scored = backend.train_targets(self, exchange.join(documents), batch)
+        scored = backend.train_targets(self, exchange.all_gather(documents), batch)
 
-        gradient = exchange.sum_and_split(scored.gradient)
+        gradient = exchange.reduce_scatter(scored.gradient)
         if cosine:
             gradient = backend.normalize_backward(documents, inverse_norms, gradient)
-        of_pooled = self.projection.backward(gradient) if self.projection else gradient
-        of_bags = exchange.join(of_pooled).reshape(-1, dim)
-        backend.update(self.inputs, batch.input_groups, batch.inputs.weights, of_bags, self.input_optimizer)
+        grad_pooled = self.projection.backward(gradient) if self.projection else gradient
+        grad_bags = exchange.all_gather(grad_pooled).reshape(-1, dim)
+        backend.update(self.inputs, batch.input_groups, batch.inputs.weights, grad_bags, self.input_optimizer)
         # Last, so that a back end can multiply while the inputs' update waits for memory.
         if self.projection:
             self.projection.update(backend.matrix_gradient(pooled, gradient))

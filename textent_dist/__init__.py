@@ -3,19 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from textent_dist.errors import UserError
-from textent_dist.numba_cache import ensure_numba_cache
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.numba_cache import ensure_numba_cache
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker
     from textent_dist.model import TextEnt
     from textent_dist.model.transformer import TextEntVectorizer
-    from textent_dist.pipeline import train
+    from textent_dist.pipeline.run import train
 
 __all__ = ["Linker", "TextEnt", "TextEntVectorizer", "UserError", "train"]
 
 # Imported on first use, so that `textent --help` loads no numerical library.
-_HOMES = {"Linker": "linking", "TextEnt": "model", "TextEntVectorizer": "model.transformer", "train": "pipeline"}
+_HOMES = {"Linker": "linking", "TextEnt": "model", "TextEntVectorizer": "model.transformer", "train": "pipeline.run"}
 
 ensure_numba_cache()
 

@@ -10,7 +10,7 @@ from benchmarks.commands import measure
 from benchmarks.everything.command_rows import QUERY
 from benchmarks.everything.inputs import title
 from benchmarks.everything.results import Timing
-from benchmarks.launching import ROOT
+from benchmarks.training.launching import ROOT
 
 
 class Group(NamedTuple):

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.commands import Measured, measure
 from benchmarks.everything.inputs import World, spelling, title
 from benchmarks.everything.results import SIZES, Timing
-from benchmarks.launching import ROOT, TRAIN, free_port
+from benchmarks.training.launching import ROOT, TRAIN, free_port
 
 QUERY = " ".join(map(spelling, (501, 502, 652, 653)))
 FIRST_RUN = "first run: "

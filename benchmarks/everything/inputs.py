@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.synthetic_model import zipf
+from benchmarks.model.synthetic import zipf
 from tests.corpus.samples import dump, page, write_files
 from tests.instantiations.news import story
-from textent_dist.atomic import atomic_path
 from textent_dist.instantiations.annotations import ANNOTATIONS
-from textent_dist.rows import write_rows
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.rows import write_rows
 
 CLASSES, TYPES, QUERIES = 60, 150, 200
 SHORTEST, LONGEST = 60, 30_000

@@ -5,10 +5,10 @@ from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
-from textent_dist.config import load_config
 from textent_dist.corpus.block import join_blocks
 from textent_dist.corpus.prepare import prepare
 from textent_dist.corpus.readers import ReadOptions, read_documents
+from textent_dist.training.config import load_config
 
 AWKWARD = ["C++", "AC/DC", "100%", "AT&T", "Star Wars: Episode IV", "NaN", "null", "1984", "C#", "C", "max_size"]
 NAMESPACES = {0: "", 1: "Talk", 6: "File", 12: "Help", 14: "Category"}

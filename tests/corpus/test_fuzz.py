@@ -9,13 +9,13 @@ import pytest
 from tests.corpus.samples import anchors, article, dump, page, read, write_files
 from tests.fuzzing import mutants, results
 from textent_dist import UserError
-from textent_dist.config import load_config
-from textent_dist.corpus.digest import digest
-from textent_dist.corpus.files import read_rows
 from textent_dist.corpus.readers import partitions
 from textent_dist.corpus.readers.html import read_html
 from textent_dist.corpus.readers.markdown import read_markdown
 from textent_dist.corpus.titles import normalise_title
+from textent_dist.corpus.tokenized import digest
+from textent_dist.io.files import read_rows
+from textent_dist.training.config import load_config
 
 HUGE_ESCAPE = f"&#{'9' * 5000};"
 XML = dump([page("Café", "A [[thé]]s & '''x'''\n== H ==\n{|\n|a\n|}\nb", 1), page("T", "", 2, redirect="Café")])

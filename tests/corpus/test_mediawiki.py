@@ -6,9 +6,9 @@ import pytest
 
 from tests.corpus.samples import AWKWARD, anchors, dump, page, prepared, random_text, read, write_files
 from textent_dist import UserError
-from textent_dist.corpus.bzip2 import Bzip2
-from textent_dist.corpus.files import open_binary
 from textent_dist.corpus.readers import mediawiki, partitions, parts
+from textent_dist.io.bzip2 import Bzip2
+from textent_dist.io.files import open_binary
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from tests.corpus.samples import article, prepared, whole, write_jsonl
 from textent_dist import UserError
 from textent_dist.corpus.readers import ReadOptions, partitions
-from textent_dist.rows import write_rows
+from textent_dist.io.rows import write_rows
 
 OPTIONS = ReadOptions(title_column="name", text_column="body", id_column="key")
 LINK = {"start": 0, "end": 4, "target": "B"}

@@ -11,7 +11,7 @@ from textent_dist import UserError
 from textent_dist.corpus.document import Link
 from textent_dist.corpus.inspection import inspect_dataset
 from textent_dist.corpus.readers import parts
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 RECORDS = [
     {
@@ -152,7 +152,7 @@ def test_processes_ray_and_a_killed_run_give_the_same_bytes(tmp_path, textent):
     # This run stalls in the last part, so the kill cannot come too late.
     stalling = (
         "import time, pathlib; from tests.corpus.samples import *; from textent_dist.corpus import prepare as module\n"
-        "from textent_dist.parallel import Workers; real = module._digest_part\n"
+        "from textent_dist.runtime.parallel import Workers; real = module._digest_part\n"
         "module._digest_part = lambda shared, part: time.sleep(600) if part.read.args[0].last else real(shared, part)\n"
         f"prepared(pathlib.Path({str(corpus)!r}), pathlib.Path({str(tmp_path / 'killed')!r}), workers=Workers(1))"
     )

@@ -8,12 +8,13 @@ from fsspec.implementations.local import LocalFileSystem
 
 from tests.corpus.samples import whole
 from textent_dist import UserError
-from textent_dist.config import load_config
-from textent_dist.corpus import shards, storage
+from textent_dist.corpus import shards
 from textent_dist.corpus.block import join_blocks
 from textent_dist.corpus.shards import Dataset, is_dataset, write_dataset
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.workload import Workload
+from textent_dist.io import storage
+from textent_dist.pipeline.workload import Workload
+from textent_dist.training.config import load_config
 
 WORKLOAD = Workload(50, 20, 3000)
 

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from tests.corpus.samples import AWKWARD, anchors, article, prepared, read, write_files, write_jsonl
 from textent_dist import UserError
-from textent_dist.corpus.digest import zstd
 from textent_dist.corpus.document import Link
-from textent_dist.corpus.files import as_written, read_list, read_rows
 from textent_dist.corpus.readers import ReadOptions
 from textent_dist.corpus.readers.packed import PackedLinks
 from textent_dist.corpus.readers.parts import Chunk
 from textent_dist.corpus.readers.rows import _read_packed, read_jsonl
+from textent_dist.corpus.tokenized import zstd
+from textent_dist.io.files import as_written, read_list, read_rows
 
 ROWS = [[title, f'About "{title}",\nin two; lines\t.'] for title in AWKWARD]
 
@@ -80,7 +80,7 @@ def test_no_row_or_field_goes_missing_in_silence(tmp_path, caplog, monkeypatch):
         found = read_rows(write_files(tmp_path, {"a.csv": content}) / "a.csv", columns, positional=True)
         return [list(row.values()) for _, row in found]
 
-    monkeypatch.setattr("textent_dist.progress.log.propagate", True)
+    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
     assert rows('text\na\n""\n\nb\n', "text") == [["a"], [""], ["b"]]
     assert rows("text,note\na\nb,c\n", "text") == [["a", ""], ["b", "c"]]
     assert not caplog.text
@@ -133,7 +133,7 @@ def test_a_text_keeps_its_first_space_where_offsets_count_it(tmp_path):
     ],
 )
 def test_what_may_be_lost_is_named(tmp_path, caplog, monkeypatch, content, count, message):
-    monkeypatch.setattr("textent_dist.progress.log.propagate", True)
+    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
     assert len(table(tmp_path, content, "title", "text")) == count and message in caplog.text
 
 
@@ -242,7 +242,7 @@ def test_a_folder_is_read_without_what_was_made_from_it(tmp_path):
 
 
 def test_a_linked_folder_is_named(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("textent_dist.progress.log.propagate", True)
+    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
     (write_files(tmp_path, {"in/a.jsonl": GOOD, "out/b.jsonl": GOOD}) / "in" / "more").symlink_to(tmp_path / "out")
     assert list(read(tmp_path / "in")) == ["A"] and "more is a link to a folder" in caplog.text
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from textent_dist.arrays.interner import Interner
+from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.corpus import characters
-from textent_dist.corpus.interner import Interner
-from textent_dist.corpus.strings import Strings, StringTable
 from textent_dist.corpus.tokenizer import Tokenizer
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)

@@ -12,7 +12,7 @@ import pytest
 
 from tests.isolation import ENVIRONMENT, ROOT
 from textent_dist import UserError
-from textent_dist.parallel import Workers, map_partitions
+from textent_dist.runtime.parallel import Workers, map_partitions
 
 HOME = Path.home()
 

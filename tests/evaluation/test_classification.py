@@ -10,12 +10,12 @@ from sklearn import metrics
 from tests.evaluation.world import DIM, TITLES, WORDS, labelled_rows, make_model
 from textent_dist import UserError
 from textent_dist.evaluation import baselines
-from textent_dist.evaluation.bags import Bagger, normalised
-from textent_dist.evaluation.classification import classification_metrics
+from textent_dist.evaluation.classification.bags import Bagger, normalised
+from textent_dist.evaluation.classification.finetune import fine_tune, tuning_config
+from textent_dist.evaluation.classification.labelled import Labelled, read_splits
+from textent_dist.evaluation.classification.network import Network
+from textent_dist.evaluation.classification.scores import classification_metrics
 from textent_dist.evaluation.classifier import Classifier
-from textent_dist.evaluation.finetune import fine_tune, tuning_config
-from textent_dist.evaluation.labelled import Labelled, read_splits
-from textent_dist.evaluation.network import Network
 from textent_dist.evaluation.sources import open_subject
 from textent_dist.evaluation.tasks import Classification
 from textent_dist.kernels.backends import open_backend

@@ -7,7 +7,7 @@ import pytest
 from tests.corpus.samples import write_files
 from tests.evaluation.world import labelled_rows, write_tsv
 from textent_dist import UserError
-from textent_dist.evaluation.labelled import Columns, Labelled, read_splits, with_links
+from textent_dist.evaluation.classification.labelled import Columns, Labelled, read_splits, with_links
 from textent_dist.evaluation.task_files import read_type_files
 
 

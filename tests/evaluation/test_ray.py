@@ -8,7 +8,7 @@ import pytest
 
 from tests.isolation import run_isolated
 from textent_dist.evaluation.suite import run_suite
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 
 @pytest.mark.slow

@@ -7,11 +7,11 @@ from sklearn import metrics
 
 from tests.evaluation.world import make_model, write_tsv
 from textent_dist import UserError
-from textent_dist.config import load_config
 from textent_dist.corpus.prepare import prepare
 from textent_dist.evaluation import baselines, retrieval
 from textent_dist.evaluation.sources import open_subject
 from textent_dist.evaluation.tasks import Retrieval
+from textent_dist.training.config import load_config
 
 
 @pytest.mark.parametrize("form", [np.array, csr_array])

@@ -8,7 +8,7 @@ from tests.browser import browser  # noqa: F401
 from tests.evaluation.world import write_tsv, write_world
 from textent_dist import UserError
 from textent_dist.evaluation.suite import run_suite
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 NAME = "<b>Vectors</b> $1$"
 

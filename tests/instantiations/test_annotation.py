@@ -11,7 +11,7 @@ from textent_dist.instantiations.annotations import Candidate, Decision, Journal
 from textent_dist.instantiations.candidates import Text, Window
 from textent_dist.instantiations.session import Session
 from textent_dist.instantiations.training import train_detector
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 
 def start(path, texts=(EU,), ranker=None):

@@ -9,7 +9,7 @@ from textent_dist.instantiations import Detector, Instantiation
 from textent_dist.instantiations.candidates import Text, Window
 from textent_dist.instantiations.detector import DEFAULT, Mention, mark_up
 from textent_dist.instantiations.training import train_detector
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 TREATY = "😀 Three countries signed the treaty on Monday. France and Germany ratified it at once. Spain waited."
 

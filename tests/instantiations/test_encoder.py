@@ -17,7 +17,7 @@ from textent_dist.instantiations.encoder.passages import find_lessons, find_pass
 from textent_dist.instantiations.encoder.pretrained import EXAMPLE, LONGEST, Pretrained
 from textent_dist.instantiations.readers import read_texts
 from textent_dist.instantiations.training import train_detector
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 pytestmark = pytest.mark.usefixtures("english")
 LONG = " ".join(story(number)["text"] for number in range(30))

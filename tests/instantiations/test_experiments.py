@@ -14,7 +14,7 @@ from textent_dist.instantiations.experiments import SAMPLINGS, paper_methods, re
 from textent_dist.instantiations.metrics import best_threshold, f1_gain, kappa, mcnemar, measure
 from textent_dist.instantiations.readers import read_texts
 from textent_dist.instantiations.training import make_examples
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 
 def test_metrics_match_the_libraries():

@@ -14,7 +14,7 @@ from textent_dist.instantiations.features import SOURCES, available_sources, ext
 from textent_dist.instantiations.knowledge import Knowledge, build_knowledge
 from textent_dist.instantiations.training import train_detector
 from textent_dist.linking import build_linker
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 pytestmark = pytest.mark.usefixtures("english")
 PAGES = {

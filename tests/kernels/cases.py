@@ -192,10 +192,10 @@ class MeetingExchange(Exchange):
     def across(self, array, combine):
         return self.backend.upload(combine(self.meeting.gather(self.rank, self.backend.download(array))))
 
-    def sum_and_split(self, shares):
+    def reduce_scatter(self, shares):
         return self.across(shares, lambda parts: np.split(parts.sum(0), len(parts))[self.rank])
 
-    def join(self, part):
+    def all_gather(self, part):
         return self.across(part, np.concatenate)
 
     def merge_log_sums(self, log_sums):

@@ -65,7 +65,7 @@ def test_bench_refuses_before_it_measures(arguments, message, textent):
 @pytest.mark.slow
 def test_gpu_check_runs_at_tiny_sizes(tmp_path):
     pytest.importorskip("triton")
-    command = [sys.executable, "-m", "benchmarks.gpu_check", "--tiny", "--out", tmp_path / "report.json"]
+    command = [sys.executable, "-m", "benchmarks.training.gpu_check", "--tiny", "--out", tmp_path / "report.json"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     parts = {name: part["result"] for name, part in json.loads((tmp_path / "report.json").read_text())["parts"].items()}

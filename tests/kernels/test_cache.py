@@ -60,7 +60,7 @@ def test_a_kernel_compiles_again_only_when_something_in_it_changes(tmp_path, own
 def test_a_cached_kernel_loads_without_the_compiler():
     script = """
 import sys
-from textent_dist.corpus.strings import StringTable
+from textent_dist.arrays.strings import StringTable
 from textent_dist.model.names import Names, index_names
 from textent_dist.corpus.vocabulary import Vocabulary
 names = Names(index_names(Vocabulary.from_lists([], [], ["Mars", "Saturn"])))

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.linking.wiki import SCIENCE, write
 from textent_dist.linking import Linker, build_linker
 from textent_dist.linking.job import LinkTask, link_files
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 
 class DiesOnce(LinkTask):

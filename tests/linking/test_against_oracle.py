@@ -6,7 +6,7 @@ import pytest
 
 from tests.linking.oracle import Oracle
 from tests.linking.wiki import linker_of, page
-from textent_dist.corpus.arrays import read_only
+from textent_dist.arrays.ragged import read_only
 from textent_dist.linking import Linker, LinkSettings
 from textent_dist.linking.relatedness import InLinks, make_sets, relatedness
 

@@ -10,10 +10,11 @@ import pytest
 
 from tests.linking.wiki import ELEMENT, PLANET, SCIENCE, found, linker_of, page, write
 from textent_dist import TextEnt, UserError
+from textent_dist.arrays import tally
 from textent_dist.corpus.readers import ReadOptions, read_documents
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.linking import Linker, build_linker, link_adder, statistics, tally
-from textent_dist.parallel import Workers
+from textent_dist.linking import Linker, build_linker, link_adder, statistics
+from textent_dist.runtime.parallel import Workers
 
 NAMES = ["Bär", "Bar", "Zürich", "C++", "C#", "AT&T", "AC/DC", "US Navy", "St. Louis", "E-mail", "New York", "York"]
 NAMES += ["Москва", "Αθήνα", "भारत", "東京", "東京都", "猫", "กรุงเทพ", "서울", "القاهرة", "İstanbul", "1984"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.linking import Linker, build_linker
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 _LINK = re.compile(r"\[\[([^|\]]+)(?:\|([^\]]+))?\]\]")
 

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.synthetic_model import synthetic_model
+from benchmarks.model.synthetic import synthetic_model
 from tests.model.planets import make_model, save
 from textent_dist import TextEnt, UserError
 from textent_dist.model.approximate import build_index

@@ -7,13 +7,14 @@ from tensorboard.plugins.projector.projector_plugin import _read_tensor_tsv_file
 from wikipedia2vec import Wikipedia2Vec
 
 from tests.model.planets import WORDS
-from textent_dist import UserError, runs
+from textent_dist import UserError
+from textent_dist.arrays import chunks as runs
 from textent_dist.model import export
 
 
 @pytest.fixture(autouse=True)
 def several_runs(monkeypatch):
-    monkeypatch.setattr(runs, "ROWS_A_RUN", 7)
+    monkeypatch.setattr(runs, "CHUNK_ROWS", 7)
     monkeypatch.setattr(export, "_ROWS_A_GROUP", 14)
 
 

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.model.planets import AWKWARD, WORDS, make_model
 from textent_dist import UserError
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.model import nearest
 from textent_dist.model.names import Names, index_names
 from textent_dist.model.nearest import Directions
-from textent_dist.vectors import unit_rows
 
 
 @pytest.mark.parametrize(("rows", "dim"), [(1, 1), (31, 2), (1100, 33), (3000, 300), (70, 4096)])
@@ -34,7 +34,7 @@ def test_the_scan_is_exact(rows, dim, spread, monkeypatch):
 
 
 def test_threads_return_no_more_rows_than_there_are(monkeypatch):
-    monkeypatch.setattr("textent_dist.threads._cores", lambda: 2)
+    monkeypatch.setattr("textent_dist.runtime.threads._cores", lambda: 2)
     monkeypatch.setattr(nearest, "BYTES_A_THREAD", 1)
     vectors = np.random.default_rng(0).normal(size=(70, 4)).astype(np.float32)
     rows, scores = Directions(vectors).nearest(vectors[:1], 71)
@@ -74,7 +74,7 @@ def test_results_are_pairs_that_keep_the_entity_and_the_unknown_words(planets):
 
 
 def test_a_query_with_no_known_word_says_so(planets, caplog, monkeypatch):
-    monkeypatch.setattr("textent_dist.progress.log.propagate", True)
+    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
     assert planets.search("zzz xyzzy") == []
     assert "no known word (unknown: zzz, xyzzy)" in caplog.text
     assert "linker" in make_model("entity").why_empty("gas")

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from tests.update.topics import make_pages, topic_of, write_pages
 from textent_dist import TextEntVectorizer, train
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.model.encode_file import encode_file
-from textent_dist.vectors import unit_rows
 
 PAGES = make_pages()
 TEXTS = [page["text"] for page in PAGES]

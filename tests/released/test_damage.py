@@ -13,8 +13,8 @@ from textent_dist import Linker, TextEnt, UserError
 from textent_dist.corpus.inspection import inspect_dataset
 from textent_dist.corpus.shards import Dataset
 from textent_dist.evaluation.classifier import Classifier
+from textent_dist.io.tensors import open_tensors, write_tensors
 from textent_dist.linking.index import Index
-from textent_dist.tensors import open_tensors, write_tensors
 
 RELEASE = Path(__file__).with_name("0.1.0")
 USES = {

@@ -18,7 +18,7 @@ from textent_dist.evaluation.suite import RESULTS
 from textent_dist.instantiations import Detector, Resources
 from textent_dist.instantiations.annotations import read_annotations
 from textent_dist.instantiations.knowledge import Knowledge
-from textent_dist.settings import flatten
+from textent_dist.runtime.settings import flatten
 from textent_dist.update import update
 
 HERE = Path(__file__).parent

@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from tests.training.runs import write_corpus
-from textent_dist.config import load_config
 from textent_dist.corpus.prepare import prepare
+from textent_dist.training.config import load_config
 
 
 @pytest.fixture(scope="package")

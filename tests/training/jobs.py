@@ -11,9 +11,10 @@ import time
 from pathlib import Path
 
 from tests.training.runs import checkpoints, flip_a_bit
-from textent_dist import UserError, pipeline
-from textent_dist.config import load_config
-from textent_dist.progress import log
+from textent_dist import UserError
+from textent_dist.pipeline import run as pipeline
+from textent_dist.runtime.progress import log
+from textent_dist.training.config import load_config
 from textent_dist.training.distributed.launcher import join_ranks
 from textent_dist.training.distributed.placement import find_placement
 
@@ -30,7 +31,7 @@ def main(plan):
 
     def run(inputs, out, work=None, damage=None, delay=0, **arguments):
         out, work = Path(out), work and Path(work)
-        ranks.first(lambda: damage and flip_a_bit(checkpoints(out, work)[-1] / damage))
+        ranks.run_on_rank0(lambda: damage and flip_a_bit(checkpoints(out, work)[-1] / damage))
         ranks.shared_memory = arguments["overrides"].get("run.shared_memory", True)
         pipeline.prepare_or_reuse = lambda *given: time.sleep(delay) or prepare(*given)
         pipeline.run_job(pipeline.Job([inputs], out, work=work, **arguments), lambda _: ranks)

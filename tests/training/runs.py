@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from textent_dist.tensors import open_tensors
+from textent_dist.io.tensors import open_tensors
 
 SMALL = {"model.dim": 12, "init.method": "random", "train.epochs": 3, "train.batch_size": 32, "train.negatives": 9}
 SMALL |= {"run.backend": "numba", "run.threads": 1, "train.adagrad.input_rate": 0.2, "train.adagrad.target_rate": 0.1}

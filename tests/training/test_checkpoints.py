@@ -11,8 +11,8 @@ from textent_dist import UserError, train
 from textent_dist.corpus import shards
 from textent_dist.training import loop, order
 from textent_dist.training.checkpoints import Schedule
-from textent_dist.training.config import CheckpointConfig
 from textent_dist.training.records import Position
+from textent_dist.training.sections import CheckpointConfig
 from textent_dist.training.signals import StopRequests
 
 OFTEN = SMALL | {"train.batch_size": 4, "checkpoint.steps": 2}

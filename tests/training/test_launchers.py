@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.launching import TRAIN, free_port, start_ranks
+from benchmarks.training.launching import TRAIN, free_port, start_ranks
 from tests.isolation import run_isolated
 from tests.training.runs import SMALL, assert_same_model, checkpoints, names, sets, wait_until
 from textent_dist import train

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from benchmarks.launching import ROOT, TRAIN, start_ranks
+from benchmarks.training.launching import ROOT, TRAIN, start_ranks
 from tests.training.runs import names
 from textent_dist import UserError
 from textent_dist.training.distributed.placement import Placement, find_placement

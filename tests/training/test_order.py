@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from textent_dist.config import load_config
 from textent_dist.corpus import shards
 from textent_dist.corpus.prepare import prepare
 from textent_dist.kernels.interface import TARGET
 from textent_dist.training import order
+from textent_dist.training.config import load_config
 
 
 @pytest.mark.parametrize("window_words", [1000, 10**6])

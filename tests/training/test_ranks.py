@@ -8,13 +8,13 @@ from importlib.util import find_spec
 
 import pytest
 
-from benchmarks.launching import start_ranks
+from benchmarks.training.launching import start_ranks
 from tests.training.jobs import TIMEOUT
 from tests.training.runs import SMALL, assert_same_model, checkpoints, flip_a_bit, names, records, write_corpus
 from textent_dist import train
-from textent_dist.config import load_config
 from textent_dist.corpus.prepare import prepare
 from textent_dist.corpus.shards import Dataset
+from textent_dist.training.config import load_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("deepspeed"), reason="DeepSpeed needs Linux")]
 

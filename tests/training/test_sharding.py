@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from textent_dist.tensors import write_tensors
+from textent_dist.io.tensors import write_tensors
 from textent_dist.training import sharding
 
 

@@ -8,8 +8,8 @@ from typer.main import get_command
 
 from textent_dist import TextEnt
 from textent_dist.cli.main import COMMANDS, build_app
-from textent_dist.config import Config
-from textent_dist.settings import key_types
+from textent_dist.runtime.settings import key_types
+from textent_dist.training.config import Config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]

@@ -57,7 +57,7 @@ def test_a_full_export_renames_and_deletes(trained, tmp_path):
 
 
 def test_a_redirect_and_a_page_of_unknown_words(trained, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("textent_dist.progress.log.propagate", True)
+    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
     pages = [{"title": "Nickname", "redirect": PAGES[3]["title"]}, {"title": "Qwertz", "text": "zzz yyy"}]
     model, _ = updated(trained, pages, tmp_path)
     assert model.entity("Nickname").title == PAGES[3]["title"]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from textent_dist.cli.options import Json, Overrides, check_plot
-from textent_dist.errors import UserError, suggestion
+from textent_dist.runtime.errors import UserError, suggestion
 
 SMALL_TABLES = 0.01
 
@@ -48,12 +48,12 @@ def kernels(
         check_plot(plot)
     import torch
 
-    from textent_dist.atomic import atomic_path
+    from textent_dist.io.outputs import writing
     from textent_dist.kernels.backends import open_backend
     from textent_dist.kernels.bench import machine, measure, report, shapes
-    from textent_dist.parallel import Workers
-    from textent_dist.progress import log
-    from textent_dist.workload import Workload
+    from textent_dist.pipeline.workload import Workload
+    from textent_dist.runtime.parallel import Workers
+    from textent_dist.runtime.progress import log
 
     given: dict[str, Any] = {"recipe": recipe, "batch": batch, "negatives": negatives, "dim": dim, "words": words}
     given = {name: value for name, value in (given | {"ids": ids, "tables": tables}).items() if value is not None}
@@ -71,7 +71,7 @@ def kernels(
     if as_json:
         typer.echo(json.dumps(results))
     if plot:
-        with atomic_path(plot) as partial:
+        with writing(plot) as partial:
             report.plot(results, partial)
 
 
@@ -90,8 +90,8 @@ def train(
 
     At full size that takes 2 GB of disk and 6 GB of memory.
     """
-    from textent_dist.settings import by_key
-    from textent_dist.workload import SHAPES, Workload, measure_training, shape_config
+    from textent_dist.pipeline.workload import SHAPES, Workload, measure_training, shape_config
+    from textent_dist.runtime.settings import by_key
 
     for name in shape or ():
         if name not in SHAPES:

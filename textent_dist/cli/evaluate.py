@@ -17,11 +17,11 @@ from textent_dist.cli.options import (
     TextColumn,
     TextsFile,
     WorkerCount,
-    check_out_file,
     check_plot,
 )
 from textent_dist.evaluation.tables import SCORES, text_table
-from textent_dist.progress import log
+from textent_dist.io.outputs import check_out_file
+from textent_dist.runtime.progress import log
 
 eval = typer.Typer(help="Score a model or a baseline on a task, or many of each in a suite.")
 
@@ -114,12 +114,12 @@ def eval_classify(
     as_json: Json = False,
 ) -> None:
     """Train a text classifier on top of a model, and score it."""
-    from textent_dist.atomic import atomic_path
+    from textent_dist.evaluation.classification.finetune import tuning_config
+    from textent_dist.evaluation.classification.labelled import Columns
     from textent_dist.evaluation.classifier import CLASSIFIER
-    from textent_dist.evaluation.finetune import tuning_config
-    from textent_dist.evaluation.labelled import Columns
     from textent_dist.evaluation.sources import open_subject
     from textent_dist.evaluation.tasks import Classification
+    from textent_dist.io.outputs import writing
 
     if out:
         CLASSIFIER.check_destination(out, overwrite, [model, data, test, links, linker, *(corpus or ())])
@@ -136,7 +136,7 @@ def eval_classify(
     if plot:
         from textent_dist.evaluation.plots import confusion_plot
 
-        with atomic_path(plot) as partial:
+        with writing(plot) as partial:
             partial.write_bytes(confusion_plot(list(result["class_f1"]), result["confusion"], plot.suffix[1:].lower()))
     if as_json:
         print(json.dumps(result))
@@ -158,7 +158,7 @@ def eval_suite(
 ) -> None:
     """Run models × tasks × seeds in parallel, and write an HTML report. Run again, it does only what is missing."""
     from textent_dist.evaluation.suite import REPORT, run_suite
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
 
     content = run_suite(file, out, Workers(workers, ray))
     if as_json:
@@ -181,7 +181,7 @@ def classify(
 ) -> None:
     """Add a predicted class and its probability to each text."""
     from textent_dist.evaluation.classifier import Classifier, classify_file
-    from textent_dist.rows import write_rows
+    from textent_dist.io.rows import write_rows
 
     if out:
         check_out_file(out, overwrite)
@@ -201,7 +201,7 @@ def complete_types(
     from textent_dist.evaluation.sources import open_subject
     from textent_dist.evaluation.task_files import read_types
     from textent_dist.evaluation.tasks import entity_vectors_of
-    from textent_dist.rows import write_rows
+    from textent_dist.io.rows import write_rows
 
     if out:
         check_out_file(out, overwrite)

@@ -17,11 +17,11 @@ from textent_dist.cli.options import (
     Reading,
     TextColumn,
     WorkerCount,
-    check_out_file,
     reads_corpus,
 )
-from textent_dist.errors import UserError, import_extra
-from textent_dist.progress import Progress, log
+from textent_dist.io.outputs import check_out_file
+from textent_dist.runtime.errors import UserError, import_extra
+from textent_dist.runtime.progress import Progress, log
 
 if TYPE_CHECKING:
     from textent_dist.instantiations import Resources
@@ -99,8 +99,8 @@ def detect(
     from textent_dist.instantiations.detector import Detector, mark_up
     from textent_dist.instantiations.features import unused_resources
     from textent_dist.instantiations.readers import read_texts
-    from textent_dist.parallel import Workers
-    from textent_dist.rows import write_rows
+    from textent_dist.io.rows import write_rows
+    from textent_dist.runtime.parallel import Workers
 
     if out:
         check_out_file(out, overwrite)
@@ -146,7 +146,7 @@ def train(
     """Train a detector, with the features of every resource given."""
     _import_lightly()
     from textent_dist.instantiations.training import train_detector
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
 
     pool = Workers(workers, ray)
     train_detector(
@@ -186,7 +186,7 @@ def evaluate(
     from textent_dist.instantiations.features import available_sources
     from textent_dist.instantiations.readers import read_texts
     from textent_dist.instantiations.training import make_examples
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
 
     if train and not paper:
         raise UserError("--train is for the paper's method; leave out one of --train and --no-paper")
@@ -219,7 +219,7 @@ def index(
     """Count "X and other Y" in a corpus and read its entities' types, for --knowledge."""
     _import_lightly()
     from textent_dist.instantiations.knowledge import build_knowledge
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
 
     build_knowledge(inputs, out, reading, Workers(workers, ray), overwrite)
 
@@ -250,7 +250,7 @@ def annotate(
     from textent_dist.instantiations.readers import read_texts
     from textent_dist.instantiations.server import annotation_app
     from textent_dist.instantiations.session import Session
-    from textent_dist.serving import serve_app
+    from textent_dist.runtime.serving import serve_app
 
     ranker = Detector.load(detector, _resources(context)) if likeliest_first or detector or encoder else None
     with open_journal(out) as journal:

@@ -8,6 +8,7 @@ import typer
 
 from textent_dist.cli import options
 from textent_dist.cli.options import Inputs, Json, Out, Overwrite, Ray, WorkerCount
+from textent_dist.io.outputs import check_out_file
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker
@@ -45,7 +46,7 @@ def build(
 ) -> None:
     """Index a corpus's anchors and links. INPUT is the corpus itself, not prepared shards."""
     from textent_dist.linking.build import build_linker, read_phrases
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
 
     build_linker(
         inputs,
@@ -69,7 +70,7 @@ def candidates(
     as_json: Json = False,
 ) -> None:
     """List the entities that a mention may name, best first."""
-    from textent_dist.progress import log
+    from textent_dist.runtime.progress import log
 
     listed = _load(folder, model).candidates(mention, context, k)
     if as_json:
@@ -83,9 +84,9 @@ def candidates(
 @linker.command("aliases")
 def export(folder: LinkerFolder, out: Out, overwrite: Overwrite = False) -> None:
     """Write the alias table, with priors and link probabilities, as .jsonl, .tsv or .csv."""
-    from textent_dist.rows import write_rows
+    from textent_dist.io.rows import write_rows
 
-    options.check_out_file(out, overwrite)
+    check_out_file(out, overwrite)
     write_rows(out, _load(folder).alias_table())
 
 
@@ -114,10 +115,10 @@ def link(
 ) -> None:
     """Link the entities in texts, and write them as a JSON Lines corpus. Run again, a killed job continues."""
     from textent_dist.linking.job import LinkTask, link_files
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
 
     if out:
-        options.check_out_file(out, overwrite)
+        check_out_file(out, overwrite)
     task = LinkTask(_load(folder, model, settings, ignore), min_rho, spans, candidates, aliases)
     link_files(task, files, out, options=reading, lines=lines, workers=Workers(workers, ray))
 
@@ -147,7 +148,7 @@ def _load(
 ) -> "Linker":
     from textent_dist.linking import Linker, LinkSettings
     from textent_dist.linking.build import read_phrases
-    from textent_dist.settings import by_key, checked
+    from textent_dist.runtime.settings import by_key, checked
 
     changed: dict[str, Any] = checked(LinkSettings, by_key(settings or ()), "--set")
     return Linker.load(folder, ignore=read_phrases(ignore), model=model, **changed)

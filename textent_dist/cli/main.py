@@ -11,8 +11,8 @@ from importlib import import_module
 
 import typer
 
-from textent_dist.errors import UserError
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 # Each command is the function, or the Typer group, of its own name in the module given.
 COMMANDS = {

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from textent_dist.cli.options import Json, Out, Overwrite, TableColumn, TextsFile, check_out_file
-from textent_dist.errors import UserError
-from textent_dist.progress import log, printable
+from textent_dist.cli.options import Json, Out, Overwrite, TableColumn, TextsFile
+from textent_dist.io.outputs import check_out_file
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log, printable
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker

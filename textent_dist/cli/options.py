@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
-from textent_dist.errors import UserError
+from textent_dist.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from textent_dist.corpus.readers.options import ReadOptions
@@ -55,13 +55,6 @@ Include = Annotated[
 Exclude = Annotated[
     list[str] | None, typer.Option("--exclude", help="Leave out this namespace or path pattern. Repeatable.")
 ]
-
-
-def check_out_file(out: Path, overwrite: bool) -> None:
-    if out.is_dir():
-        raise UserError(f"{out} is a folder; give --out the name of a file")
-    if out.exists() and not overwrite:
-        raise UserError(f"{out} exists; choose another --out, or replace it with --overwrite")
 
 
 def check_plot(plot: Path) -> None:

@@ -23,10 +23,10 @@ def prepare(
     as_json: options.Json = False,
 ) -> None:
     """Turn a corpus into shards, which are then an INPUT for `textent train`."""
-    from textent_dist.config import load_config
     from textent_dist.corpus import prepare as preparation
     from textent_dist.corpus.shards import DATASET
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
+    from textent_dist.training.config import load_config
 
     corpus = load_config(config, overrides or ()).corpus
     pool, annotate = Workers(workers, ray), None

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from textent_dist.cli.model import Approximate, LinkerPath, load_linker
-from textent_dist.errors import UserError, import_extra
+from textent_dist.runtime.errors import UserError, import_extra
 
 
 def serve(
@@ -22,7 +22,7 @@ def serve(
         raise UserError("there is nothing to serve; give a MODEL, --linker LINKER, or both")
     import_extra("fastapi_offline", "serve")
     from textent_dist.model import TextEnt
-    from textent_dist.serving import serve_app
+    from textent_dist.runtime.serving import serve_app
     from textent_dist.web.app import create_app
 
     loaded = None if model is None else TextEnt.load(model, approximate=approximate)

@@ -9,7 +9,7 @@ import typer
 from textent_dist.cli import options as o
 
 if TYPE_CHECKING:
-    from textent_dist.config import Config
+    from textent_dist.training.config import Config
     from textent_dist.training.ranks import Ranks
 
 Work = Annotated[
@@ -42,8 +42,8 @@ def train(
     ray: o.Ray = None,
 ) -> None:
     """Train a model on a corpus, or on prepared shards. The same command resumes a run that was stopped."""
-    from textent_dist.parallel import Workers
-    from textent_dist.pipeline import Job, run_job
+    from textent_dist.pipeline.run import Job, run_job
+    from textent_dist.runtime.parallel import Workers
 
     job = Job(
         inputs,
@@ -70,7 +70,7 @@ def launch() -> None:
 
 
 def _train_on_this_rank() -> None:
-    from textent_dist.errors import UserError
+    from textent_dist.runtime.errors import UserError
     from textent_dist.training.distributed.launcher import join_ranks
     from textent_dist.training.distributed.placement import find_placement
 

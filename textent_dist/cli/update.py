@@ -25,7 +25,7 @@ def update(
     as_json: o.Json = False,
 ) -> None:
     """Give new and edited pages vectors, without training. All other vectors stay as they are."""
-    from textent_dist.parallel import Workers
+    from textent_dist.runtime.parallel import Workers
     from textent_dist.update import update as update_model
 
     changes = update_model(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of
+from textent_dist.arrays.ragged import offsets_of
 
 
 class Block(NamedTuple):

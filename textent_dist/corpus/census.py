@@ -7,15 +7,15 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of, owners
+from textent_dist.arrays.ragged import offsets_of, owners
+from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.corpus.config import CorpusConfig
-from textent_dist.corpus.digest import Digest
 from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.files import read_list
-from textent_dist.corpus.strings import Strings, StringTable
 from textent_dist.corpus.titles import TitleResolver
-from textent_dist.errors import UserError
-from textent_dist.progress import log
+from textent_dist.corpus.tokenized import TokenizedPart
+from textent_dist.io.files import read_list
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 
 class Census:
@@ -43,7 +43,7 @@ class Census:
         self.aliases = pointer[pointer[:, 2] == 1, :2]
 
     def _enter(self, path: Path, resolver: TitleResolver) -> tuple:
-        digest = Digest.load(path)
+        digest = TokenizedPart.load(path)
         self.paths.append(path)
         names = resolver.names.add(digest.names)
         np.save(path.with_suffix(".names.npy"), names)
@@ -53,14 +53,14 @@ class Census:
         ids, urls = Strings.join([digest.ids]), Strings.join([digest.urls])
         return names[digest.titles], pointers, digest.disambiguation.copy(), ids, urls
 
-    def digests(self) -> Iterator[tuple[Digest, slice, np.ndarray]]:
+    def digests(self) -> Iterator[tuple[TokenizedPart, slice, np.ndarray]]:
         """Each digest, with the numbers of its articles and the entities of its names."""
         for path, first, end in zip(self.paths, self.firsts, self.firsts[1:], strict=False):
-            yield Digest.load(path), slice(first, end), self.entity_of[np.load(path.with_suffix(".names.npy"))]
+            yield TokenizedPart.load(path), slice(first, end), self.entity_of[np.load(path.with_suffix(".names.npy"))]
 
     def place(self, article: int) -> str:
         part = np.searchsorted(self.firsts, article, "right") - 1
-        return Digest.load(self.paths[part]).places[article - self.firsts[part]]
+        return TokenizedPart.load(self.paths[part]).places[article - self.firsts[part]]
 
     def select(self, config: CorpusConfig) -> np.ndarray:
         """Whether each article is kept."""

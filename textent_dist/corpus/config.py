@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from textent_dist.settings import require
+from textent_dist.runtime.settings import require
 
 
 @dataclass(frozen=True, kw_only=True)

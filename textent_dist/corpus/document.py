@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from textent_dist.corpus.storage import crc32
+from textent_dist.io.storage import crc32
 
 
 class Link(NamedTuple):

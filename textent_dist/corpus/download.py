@@ -23,9 +23,9 @@ from urllib.request import Request, urlopen
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from textent_dist.atomic import atomic_path
-from textent_dist.errors import UserError
-from textent_dist.progress import Progress, log
+from textent_dist.io.atomic import atomic_path
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import Progress, log
 
 Result = TypeVar("Result")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of, ranges
-from textent_dist.corpus.strings import Strings, StringTable, columns_from_tensors, columns_to_tensors
+from textent_dist.arrays.ragged import offsets_of, ranges
+from textent_dist.arrays.strings import Strings, StringTable, columns_from_tensors, columns_to_tensors
 from textent_dist.corpus.titles import maybe_not_normal, normalise_title, spellings
 
 

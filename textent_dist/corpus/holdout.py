@@ -10,11 +10,11 @@ import numpy as np
 
 from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
-from textent_dist.corpus.digest import digest, source_path
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import Part, ReadOptions, read_documents
+from textent_dist.corpus.tokenized import digest, source_path
 from textent_dist.corpus.tokenizer import Tokenizer
-from textent_dist.progress import log
+from textent_dist.runtime.progress import log
 
 PASSAGE_WORDS = 40
 # The opening words name and define the subject, and stay.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from textent_dist.corpus.block import slice_block
-from textent_dist.corpus.files import read_rows
 from textent_dist.corpus.report import summary_lines
 from textent_dist.corpus.shards import LEFT_OUT, Dataset
 from textent_dist.corpus.titles import normalise_title
+from textent_dist.io.files import read_rows
 
 _BINS = 24
 _BAR = 40

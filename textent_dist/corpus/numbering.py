@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from numba import uint64
 
-from textent_dist.corpus.arrays import offsets_of, owners, ranges, read_only
+from textent_dist.arrays.interner import Interner
+from textent_dist.arrays.ragged import offsets_of, owners, ranges, read_only
+from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
-from textent_dist.corpus.digest import Digest
-from textent_dist.corpus.interner import Interner
-from textent_dist.corpus.strings import StringTable
+from textent_dist.corpus.tokenized import TokenizedPart
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.cpu.lanes import lean_kernel
@@ -61,7 +61,7 @@ class Numbering:
             own = self._targets[self.census.titles[articles][kept]]
             yield Block._make(np.asarray(field, np.int32) for field in (own, *fields, title_words))
 
-    def _links(self, digest: Digest, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _links(self, digest: TokenizedPart, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the kept articles' links after truncation, and their offsets."""
         lengths = np.minimum(digest.lengths[kept, 3], self.config.max_entities)
         return ranges(digest.link_offsets[:-1][kept], lengths), offsets_of(lengths)

@@ -10,10 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
 from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
-from textent_dist.corpus.digest import Annotate, Digest, digest, source_path
 from textent_dist.corpus.holdout import hold_out
 from textent_dist.corpus.numbering import Numbering
 from textent_dist.corpus.readers import Inputs, Part, ReadOptions, find_sources, partitions
@@ -21,11 +19,13 @@ from textent_dist.corpus.readers.inputs import Source
 from textent_dist.corpus.readers.parts import SMALL_INPUT, map_inputs
 from textent_dist.corpus.report import count_kept, summary_lines, write_report
 from textent_dist.corpus.shards import DATASET, QUERIES, SOURCE, Dataset, write_manifest, write_shards
-from textent_dist.errors import UserError
-from textent_dist.locks import exclusive
-from textent_dist.parallel import Workers
-from textent_dist.progress import Progress, log
-from textent_dist.stored import file_stamp
+from textent_dist.corpus.tokenized import Annotate, TokenizedPart, digest, source_path
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.cache_keys import cache_key, file_stamp
+from textent_dist.io.outputs import exclusive
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.progress import Progress, log
 
 DIGEST_VERSION = 1
 
@@ -68,12 +68,13 @@ def _job_key(sources: list[Source], options: ReadOptions, config: CorpusConfig, 
     """All that a digest depends on."""
     files = [(source, file_stamp(source.path)) for source in sources]
     settings = (DIGEST_VERSION, Path.cwd(), files, options, config.lowercase, config.lead_only, config.max_words)
-    key = hashlib.sha256(repr(settings).encode())
+    annotator = hashlib.sha256()
     if annotate:
         import cloudpickle
 
-        key.update(cloudpickle.dumps(annotate, protocol=5, buffer_callback=lambda array: key.update(array.raw())))
-    return key.hexdigest()[:16]
+        pickled = cloudpickle.dumps(annotate, protocol=5, buffer_callback=lambda array: annotator.update(array.raw()))
+        annotator.update(pickled)
+    return cache_key((settings, annotator.hexdigest()))
 
 
 @contextmanager
@@ -120,7 +121,7 @@ def _digest_all(
             yield path(number)
 
 
-def _digest_part(shared: tuple[CorpusConfig, Annotate | None], part: Part) -> tuple[Digest, bytes, int]:
+def _digest_part(shared: tuple[CorpusConfig, Annotate | None], part: Part) -> tuple[TokenizedPart, bytes, int]:
     return *digest(part, *shared), part.size
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import orjson
 
 from textent_dist.corpus.census import Census
-from textent_dist.corpus.digest import zstd
 from textent_dist.corpus.numbering import Numbering
 from textent_dist.corpus.shards import LEFT_OUT, PROBLEMS, BlockEntry
+from textent_dist.corpus.tokenized import zstd
 
 _SHOWN_PROBLEMS = 3
 

@@ -19,16 +19,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
 from textent_dist.corpus.block import Block, join_blocks, slice_block
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document
-from textent_dist.corpus.storage import crc32, is_url, read_range
 from textent_dist.corpus.vocabulary import TENSORS, VOCABULARY, Vocabulary
-from textent_dist.errors import UserError
-from textent_dist.stored import StoredFormat
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.checksums import describe_file
+from textent_dist.io.storage import crc32, is_url, read_range
+from textent_dist.io.stored import StoredFormat
+from textent_dist.runtime.errors import UserError
 
-DATASET = StoredFormat("dataset", 1, "manifest.json")
+DATASET = StoredFormat(
+    "dataset",
+    1,
+    "manifest.json",
+    owned=(
+        "shard-[0-9]*.tar",
+        "source-[0-9]*.jsonl.zst",
+        "vocabulary.json",
+        "vocabulary.safetensors",
+        "left-out.jsonl.zst",
+        "problems.jsonl",
+        "queries.json",
+    ),
+)
 SOURCE, QUERIES, LEFT_OUT, PROBLEMS = "source", "queries.json", "left-out.jsonl.zst", "problems.jsonl"
 BLOCK_DOCUMENTS, BLOCK_WORDS = 1000, 130_000
 SHARD_BYTES = 256 << 20
@@ -129,8 +143,7 @@ class Dataset:
 
 def write_dataset(out: Path, blocks: Iterable[Block], vocabulary: Vocabulary, config: CorpusConfig) -> Dataset:
     """Blocks may be of any size."""
-    with atomic_path(Path(out)) as folder:
-        folder.mkdir()
+    with DATASET.writing(Path(out)) as folder:
         vocabulary.save(folder)
         write_manifest(folder, write_shards(folder, blocks), config, {})
     return Dataset(out)
@@ -192,11 +205,3 @@ def _fingerprint(blocks: list[BlockEntry], files: dict[str, dict[str, int]]) -> 
     """Of what training reads. The report is left out, since it names the paths of the input."""
     read = [files.get(name) for name in (VOCABULARY.file, TENSORS)]
     return hashlib.sha256(json.dumps([blocks, read]).encode()).hexdigest()[:32]
-
-
-def describe_file(path: Path) -> dict[str, int]:
-    crc = 0
-    with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            crc = crc32(piece, crc)
-        return {"size": file.tell(), "crc32": crc}

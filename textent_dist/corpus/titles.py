@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from textent_dist.corpus.interner import Interner
-from textent_dist.corpus.strings import Strings
+from textent_dist.arrays.interner import Interner
+from textent_dist.arrays.strings import Strings
 from textent_dist.kernels.cpu.lanes import lean_kernel
 
 _WIKI_URL = re.compile(

@@ -13,6 +13,7 @@ from unicodedata import normalize
 import numpy as np
 from numba import njit, uint64
 
+from textent_dist.arrays.strings import Index, Strings, StringTable, find_each
 from textent_dist.corpus.characters import (
     IDEOGRAPH,
     INVISIBLE,
@@ -26,7 +27,6 @@ from textent_dist.corpus.characters import (
     code_points,
     list_characters,
 )
-from textent_dist.corpus.strings import Index, Strings, StringTable, find_each
 from textent_dist.kernels.cpu.lanes import kernel, lean_kernel
 
 

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus.entities import Entities, Entity
-from textent_dist.corpus.strings import StringTable
 from textent_dist.corpus.tokenizer import Tokenizer
-from textent_dist.stored import StoredFormat
-from textent_dist.tensors import open_tensors, write_tensors
+from textent_dist.io.stored import StoredFormat
+from textent_dist.io.tensors import open_tensors, write_tensors
 
 VOCABULARY = StoredFormat("vocabulary", 1, "vocabulary.json")
 TENSORS = "vocabulary.safetensors"

@@ -7,16 +7,16 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.characters import lowered
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.entities import Entities, Entity
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.errors import UserError, import_extra
 from textent_dist.evaluation.retrieval import Matrix
 from textent_dist.model import TextEnt
-from textent_dist.training.start.word2vec import ENTITY_PREFIX, entity_name, read_word2vec
-from textent_dist.vectors import unit_rows
+from textent_dist.runtime.errors import UserError, import_extra
+from textent_dist.training.init.word2vec import ENTITY_PREFIX, entity_name, read_word2vec
 
 TRANSFORMER_CHARACTERS = 1500
 
@@ -66,9 +66,9 @@ def of_vectors(names: Sequence[str], vectors: np.ndarray) -> Embedding:
 
 def skipgram(corpus: Sequence[str], seed: int = 0) -> Embedding:
     """The vectors that the paper's recipe starts from: its Skip-Gram-Wiki."""
-    from textent_dist.config import load_config
     from textent_dist.corpus.prepare import prepare
-    from textent_dist.training.start.skipgram import train_skipgram
+    from textent_dist.training.config import load_config
+    from textent_dist.training.init.skipgram import train_skipgram
 
     config = load_config("paper", ["corpus.min_inlinks=0"])
     with TemporaryDirectory(prefix="textent-") as scratch:

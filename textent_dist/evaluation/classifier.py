@@ -8,22 +8,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
-from textent_dist.corpus.files import Row, as_written
-from textent_dist.corpus.strings import StringTable
+from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus.tokenizer import Tokenizer
-from textent_dist.errors import UserError
-from textent_dist.evaluation.bags import BAGS_A_TEXT, Bagger, dampened, normalised
+from textent_dist.evaluation.classification.bags import BAGS_A_TEXT, Bagger, dampened, normalised
+from textent_dist.io.files import Row, as_written
+from textent_dist.io.stored import StoredFormat
+from textent_dist.io.tensors import open_tensors, write_tensors
 from textent_dist.kernels.cpu.pool import pool
 from textent_dist.kernels.interface import Bags
 from textent_dist.model.encode_file import read_texts
 from textent_dist.model.textent import TEXTS_A_BATCH, EntityLinker
-from textent_dist.progress import log
-from textent_dist.stored import StoredFormat
-from textent_dist.tensors import open_tensors, write_tensors
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 TENSORS = "classifier.safetensors"
-CLASSIFIER = StoredFormat("classifier", 1, "classifier.json", (TENSORS,))
+CLASSIFIER = StoredFormat("classifier", 2, "classifier.json", (TENSORS,))
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,7 @@ class Classifier:
         tensors = self.bagger.words.tensors("words") | self.bagger.entities.tensors("entities")
         tensors |= {"id_weights": self.id_weights, "scores": self.scores, "bias": self.bias}
         header = {"classes": self.classes, "weighting": self.weighting, "summary": self.summary}
-        with atomic_path(folder) as partial:
-            partial.mkdir()
+        with CLASSIFIER.writing(folder) as partial:
             write_tensors(partial / TENSORS, tensors)
             CLASSIFIER.write(partial, header | {"tokenizer": self.bagger.tokenizer.to_json()})
 

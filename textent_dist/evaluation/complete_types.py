@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.evaluation import entity_typing
 from textent_dist.evaluation.baselines import Embedding
 from textent_dist.evaluation.entity_typing import Split, Types
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 DEV_SHARE = 0.2
 MIN_TYPED = 10

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from textent_dist.errors import UserError
 from textent_dist.evaluation.adam import Adam
+from textent_dist.runtime.errors import UserError
 
 HIDDEN_UNITS = 200
 BATCH_SIZE = 32

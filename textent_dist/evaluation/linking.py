@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.files import plain_suffix, read_rows
 from textent_dist.corpus.readers import ReadOptions, read_documents
-from textent_dist.errors import UserError
+from textent_dist.io.files import plain_suffix, read_rows
 from textent_dist.linking import Linker
 from textent_dist.linking.collect import held_out_split
 from textent_dist.linking.settings import MIN_RHO
-from textent_dist.settings import require
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.settings import require
 
 RECALL_AT = (1, 2, 5, 10)
 THRESHOLDS = np.arange(0, 0.61, 0.025).round(3).tolist()

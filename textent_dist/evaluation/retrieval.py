@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from textent_dist.vectors import unit_rows
+from textent_dist.arrays.vectors import unit_rows
 
 # Scores this close are a tie: the rounding of a product depends on where in the matrix it falls.
 _TIE = 1e-6

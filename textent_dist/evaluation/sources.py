@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textent_dist.corpus.readers import read_documents
-from textent_dist.errors import UserError
 from textent_dist.evaluation import baselines
 from textent_dist.evaluation.baselines import Embedding
-from textent_dist.evaluation.text_baselines import TEXT_BASELINES
+from textent_dist.evaluation.classification.text_baselines import TEXT_BASELINES
 from textent_dist.model import TextEnt
+from textent_dist.runtime.errors import UserError
 
 Subject = Embedding | str
 """What a task scores: vectors, or the name of one of `TEXT_BASELINES`."""

@@ -8,18 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textent_dist.atomic import atomic_path
-from textent_dist.errors import UserError
 from textent_dist.evaluation.baselines import of_model
 from textent_dist.evaluation.report import render_report
 from textent_dist.evaluation.sources import Subject, is_baseline, needs_corpus, open_subject
 from textent_dist.evaluation.suite_file import Suite, read_suite
 from textent_dist.evaluation.tasks import NotApplicableError, Task
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.checksums import file_sha256
+from textent_dist.io.stored import StoredFormat
 from textent_dist.model import TextEnt
 from textent_dist.model.store import MODEL
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import Progress, log
-from textent_dist.stored import StoredFormat, file_sha256
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import Progress, log
 
 RESULTS = StoredFormat("suite", 1, "results.json")
 REPORT = "report.html"

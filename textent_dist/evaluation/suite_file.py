@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from textent_dist.corpus.files import read_toml
-from textent_dist.errors import UserError, suggestion
-from textent_dist.evaluation.finetune import tuning_config
-from textent_dist.evaluation.labelled import Columns
+from textent_dist.evaluation.classification.finetune import tuning_config
+from textent_dist.evaluation.classification.labelled import Columns
 from textent_dist.evaluation.sources import is_baseline, needs_corpus
 from textent_dist.evaluation.tasks import Classification, Nearest, Retrieval, Task, Typing
+from textent_dist.io.files import read_toml
 from textent_dist.model.textent import EntityLinker
+from textent_dist.runtime.errors import UserError, suggestion
 
 DEFAULT_SEEDS = 3
 _SHOWN_QUERIES = 5

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from textent_dist.progress import printable
+from textent_dist.runtime.progress import printable
 
 SCORES = {
     "typing": {"p_at_1": "P@1", "bep": "BEP", "accuracy": "Accuracy", "micro_f1": "Micro F1", "macro_f1": "Macro F1"},

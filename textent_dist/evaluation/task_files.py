@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from textent_dist.corpus.columns import plain_name, warn_of_case_twins
-from textent_dist.corpus.files import open_text, read_rows, table_format
 from textent_dist.corpus.shards import Dataset, is_dataset
-from textent_dist.errors import UserError
-from textent_dist.progress import log
+from textent_dist.io.columns import plain_name, warn_of_case_twins
+from textent_dist.io.files import open_text, read_rows, table_format
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 _FIGMENT_TITLE = "wikipedia_title"
 _MARKS = re.compile("[,;|]")

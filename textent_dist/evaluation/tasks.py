@@ -8,17 +8,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.evaluation import entity_typing, retrieval
 from textent_dist.evaluation.baselines import Embedding
-from textent_dist.evaluation.classification import classification_metrics
-from textent_dist.evaluation.finetune import TuningConfig, fine_tune
-from textent_dist.evaluation.labelled import Columns, Labelled, read_splits, with_links
+from textent_dist.evaluation.classification.finetune import TuningConfig, fine_tune
+from textent_dist.evaluation.classification.labelled import Columns, Labelled, read_splits, with_links
+from textent_dist.evaluation.classification.scores import classification_metrics
+from textent_dist.evaluation.classification.text_baselines import TEXT_BASELINES, logistic
 from textent_dist.evaluation.sources import Subject
 from textent_dist.evaluation.task_files import read_freebase_ids, read_queries, read_type_files
-from textent_dist.evaluation.text_baselines import TEXT_BASELINES, logistic
 from textent_dist.model.textent import EntityLinker
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 NEAREST_ENTITIES = 4
 

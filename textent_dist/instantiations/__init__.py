@@ -1,6 +1,6 @@
 """Entity instantiations: a set in one sentence, and a member or subset of it in another."""
 
-from textent_dist.errors import import_extra
+from textent_dist.runtime.errors import import_extra
 
 for _module in ("lightgbm", "rapidfuzz"):
     import_extra(_module, "instantiations")

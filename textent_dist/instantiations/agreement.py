@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.instantiations.annotations import Candidate, read_annotations
 from textent_dist.instantiations.metrics import kappa
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 _UNITS: dict[str, Callable[[Candidate], Hashable]] = {
     "phrase_pairs": lambda pair: pair,

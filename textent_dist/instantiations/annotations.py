@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textent_dist.corpus.files import COMPRESSED, json_rows, open_binary, read_head
-from textent_dist.errors import UserError
 from textent_dist.instantiations.candidates import Span, Text
-from textent_dist.locks import writing
-from textent_dist.progress import log
-from textent_dist.stored import StoredFormat
+from textent_dist.io.files import COMPRESSED, json_rows, open_binary, read_head
+from textent_dist.io.outputs import claim
+from textent_dist.io.stored import StoredFormat
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 ANNOTATIONS = StoredFormat("annotation-file", 1, "")
 
@@ -148,5 +148,5 @@ def open_journal(path: Path) -> Iterator[Journal]:
     """For one writer at a time."""
     if path.is_dir() or path.suffix.lower() in COMPRESSED:
         raise UserError(f"{path} cannot take annotations; give --out a plain file, such as mine.jsonl")
-    with writing(path):
+    with claim(path):
         yield Journal(path)

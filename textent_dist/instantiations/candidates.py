@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import ranges
-from textent_dist.errors import UserError
+from textent_dist.arrays.ragged import ranges
 from textent_dist.instantiations.entities import group_entities
 from textent_dist.instantiations.parse import Parse, parse_texts
 from textent_dist.instantiations.phrases import Phrase, find_phrases
 from textent_dist.instantiations.words import AMOUNTS
-from textent_dist.parallel import batched
-from textent_dist.settings import require
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import batched
+from textent_dist.runtime.settings import require
 
 KINDS = ("member", "subset")
 """Indexed by whether the item is plural."""

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple, Self
 import lightgbm
 import numpy as np
 
-from textent_dist.corpus.files import open_text
-from textent_dist.errors import UserError
 from textent_dist.instantiations.candidates import UNKNOWN, Window
 from textent_dist.instantiations.encoder.opinion import Opinion
 from textent_dist.instantiations.features.table import Table
 from textent_dist.instantiations.hints import Hints
 from textent_dist.instantiations.metrics import Thresholds, best_thresholds
 from textent_dist.instantiations.network import Weights, network_scores, train_network
-from textent_dist.progress import Progress
-from textent_dist.stored import StoredFormat
-from textent_dist.tensors import open_tensors, write_tensors
+from textent_dist.io.files import open_text
+from textent_dist.io.stored import StoredFormat
+from textent_dist.io.tensors import open_tensors, write_tensors
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import Progress
 
-DETECTOR = StoredFormat("detector", 2, "detector.json", ("networks.safetensors", "trees.txt.xz"))
+DETECTOR = StoredFormat("detector", 3, "detector.json", ("networks.safetensors", "trees.txt.xz"))
 CONTEXT = Window(0, 2)
 """The pairs that a score draws on, whichever pairs are asked for."""
 TRAINING = Window(0, 8)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.instantiations.candidates import KINDS, Pairs, Text, Window, batches
 from textent_dist.instantiations.classifier import CONTEXT, Classifier
 from textent_dist.instantiations.encoder.opinion import Opinion, join_scores, tuned_model
@@ -18,9 +17,10 @@ from textent_dist.instantiations.metrics import Thresholds
 from textent_dist.instantiations.phrases import Phrase
 from textent_dist.instantiations.resources import Resources
 from textent_dist.instantiations.wordnet import find_wordnet
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import log
-from textent_dist.settings import require
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import log
+from textent_dist.runtime.settings import require
 
 if TYPE_CHECKING:
     from textent_dist.instantiations.encoder.model import PairModel

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.evaluation.tables import text_table
 from textent_dist.instantiations.candidates import KINDS, UNKNOWN, Window
 from textent_dist.instantiations.detector import Detector
@@ -16,8 +15,9 @@ from textent_dist.instantiations.features.table import Table
 from textent_dist.instantiations.metrics import f1_gain, mcnemar, measure
 from textent_dist.instantiations.stumps import Sampling, design_matrix, fit_and_predict, undersample
 from textent_dist.instantiations.training import Examples, describe_coverage
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import Progress
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import Progress
 
 ALL, DETECTOR = "all features", "detector"
 SAMPLINGS = {

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
+from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.corpus.readers import ReadOptions, partitions, read_partition
-from textent_dist.corpus.strings import Strings, StringTable
 from textent_dist.corpus.tokenizer import Tokenizer
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import Progress, log
-from textent_dist.stored import StoredFormat
-from textent_dist.tensors import open_tensors, write_tensors
+from textent_dist.io.stored import StoredFormat
+from textent_dist.io.tensors import open_tensors, write_tensors
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import Progress, log
 
 _TENSORS = "knowledge.safetensors"
-KNOWLEDGE = StoredFormat("knowledge-index", 1, "knowledge.json", (_TENSORS,))
+KNOWLEDGE = StoredFormat("knowledge-index", 2, "knowledge.json", (_TENSORS,))
 _DEFINITION = re.compile(
     r"\b(?:is|was|are|were) (?:an?|the|one of the) ([\w ,-]{1,120}?)"
     r"(?= (?:of|in|on|at|for|from|by|with|that|which|who|whose|best|known|located|based|born|used)\b|[^\w ,-]|$)"
@@ -71,8 +70,7 @@ def build_knowledge(
     counts = {**patterns, **{item: words[item] for item, _ in pairs}}
     tensors = StringTable.of(counts).tensors("patterns") | {"counts": np.array(list(counts.values()), np.int64)}
     tensors |= StringTable.of(types).tensors("titles") | Strings.from_strings(types.values()).tensors("types")
-    with atomic_path(out) as folder:
-        folder.mkdir()
+    with KNOWLEDGE.writing(out) as folder:
         write_tensors(folder / _TENSORS, tensors)
         KNOWLEDGE.write(folder, {"words": words.total(), "pairs": len(pairs), "typed_entities": len(types)})
     log.info(f'{out}: types of {len(types):,} entities, and {len(pairs):,} pairs of words in "X and other Y"')

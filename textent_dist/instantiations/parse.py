@@ -7,8 +7,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from textent_dist.corpus.arrays import equal_runs
-from textent_dist.errors import UserError, import_extra
+from textent_dist.arrays.ragged import equal_runs
+from textent_dist.runtime.errors import UserError, import_extra
 
 SPACY_MODEL = "en_core_web_sm"
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")

@@ -6,8 +6,11 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from textent_dist.corpus.columns import column_key
-from textent_dist.corpus.files import (
+from textent_dist.instantiations.annotations import is_annotation_file, read_annotations
+from textent_dist.instantiations.candidates import Text
+from textent_dist.instantiations.treebank import read_conllu
+from textent_dist.io.columns import column_key
+from textent_dist.io.files import (
     TABLE_SUFFIXES,
     check_name,
     decoded,
@@ -18,11 +21,8 @@ from textent_dist.corpus.files import (
     read_rows,
     table_format,
 )
-from textent_dist.errors import UserError
-from textent_dist.instantiations.annotations import is_annotation_file, read_annotations
-from textent_dist.instantiations.candidates import Text
-from textent_dist.instantiations.treebank import read_conllu
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 _CONLLU = re.compile(rb"(\s*+#.*\n)*+\s*+1(-\d+)?(\t[^\t\n]*){9}")
 _TNE_KEY = re.compile(rb'\s*\{.*"nps"\s*:', re.IGNORECASE)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-from textent_dist.corpus.files import read_rows
-from textent_dist.errors import UserError
 from textent_dist.instantiations.encoder.pretrained import EXAMPLE, Pretrained
+from textent_dist.io.files import read_rows
+from textent_dist.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from textent_dist.instantiations.knowledge import Knowledge

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from textent_dist.errors import import_extra
 from textent_dist.instantiations.session import Answer, Session
+from textent_dist.runtime.errors import import_extra
 
 
 def annotation_app(session: Session) -> Any:

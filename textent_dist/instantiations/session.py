@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.instantiations.annotations import Candidate, Decision, Journal
 from textent_dist.instantiations.candidates import KINDS, Pairs, Span, Text, Window, batches
 from textent_dist.instantiations.detector import Detector
-from textent_dist.progress import Progress
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import Progress
 
 Answer = Literal["yes", "no", "no_to_rest", "set_is_no_mention", "item_is_no_mention", "undo"]
 

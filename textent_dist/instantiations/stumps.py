@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from textent_dist.errors import import_extra
 from textent_dist.instantiations.features.table import Table
+from textent_dist.runtime.errors import import_extra
 
 _STUMPS = {"objective": "binary:logistic", "max_depth": 1, "eta": 0.5, "max_bin": 64, "nthread": 1}
 _LEAST_PAIRS_A_FEATURE = 5

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
-from textent_dist.errors import UserError
 from textent_dist.instantiations.candidates import KINDS, UNKNOWN, Pairs, Text, Window, batches
 from textent_dist.instantiations.classifier import CONTEXT, DETECTOR, LEAST_TEXTS, TRAINING, HeldOut, train_classifier
 from textent_dist.instantiations.encoder.opinion import Opinion, join_scores, tuned_model
@@ -21,8 +19,9 @@ from textent_dist.instantiations.hints import Hints, find_hints
 from textent_dist.instantiations.metrics import best_thresholds, measure
 from textent_dist.instantiations.readers import read_texts
 from textent_dist.instantiations.resources import Resources
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import Progress, log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import Progress, log
 
 _FEW_INSTANTIATIONS = 500
 
@@ -103,8 +102,7 @@ def train_detector(
     classifier, held = train_classifier(table, labels, hints, sources, seed)
     if resources.encoder:
         classifier = replace(classifier, encoder=_train_opinion(resources.loaded_encoder, examples, held, seed))
-    with atomic_path(out) as folder:
-        folder.mkdir()
+    with DETECTOR.writing(out) as folder:
         classifier.save(
             folder, {"credit": credit, "files": [Path(name).name for name in inputs], "seed": seed, **counts}
         )

@@ -6,9 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from textent_dist.errors import UserError
 from textent_dist.instantiations.candidates import Text
 from textent_dist.instantiations.parse import Parse, find_names
+from textent_dist.runtime.errors import UserError
 
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*\S))?")
 _SET_RELATION = re.compile(r"set-(?:member|subset):(\d{1,9})\.(\d{1,9})-(\d{1,9})<(\d{1,9})\.(\d{1,9})-(\d{1,9})")

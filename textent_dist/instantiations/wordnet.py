@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from textent_dist.errors import UserError
+from textent_dist.runtime.errors import UserError
 
 ANIMAL, PERSON = 5, 18
 """Numbers of lexicographer files, WordNet's broad classes."""

@@ -12,7 +12,7 @@ from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import ReadOptions
 from textent_dist.linking.build import build_linker
 from textent_dist.linking.linker import Linker
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 
 @dataclass(frozen=True)

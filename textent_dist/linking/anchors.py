@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import read_only
-from textent_dist.corpus.strings import Strings
+from textent_dist.arrays.ragged import read_only
+from textent_dist.arrays.strings import Strings
+from textent_dist.arrays.tally import distinct
 from textent_dist.linking.phrases import (
     ANY_CASE,
     CASES,
@@ -19,7 +20,6 @@ from textent_dist.linking.phrases import (
     without_accents,
 )
 from textent_dist.linking.spotting import ANCHOR, CASE, MAX_WORDS, find_matches, make_table
-from textent_dist.linking.tally import distinct
 
 _RUN = 1 << 15
 

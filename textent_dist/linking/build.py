@@ -1,17 +1,15 @@
 """Building a linker: one pass for the names and links, and one to count the texts that hold each anchor."""
 
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
-from textent_dist.corpus.arrays import read_only
+from textent_dist.arrays.ragged import read_only
 from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.files import read_list, read_rows
 from textent_dist.corpus.readers import Part, ReadOptions, find_sources, partitions, read_partition
-from textent_dist.errors import UserError
+from textent_dist.io.files import read_list, read_rows
+from textent_dist.io.outputs import scratch_folder
 from textent_dist.linking.anchors import Anchors, count_texts, make_anchors
 from textent_dist.linking.collect import Collection, Summary, summarise
 from textent_dist.linking.index import LINKER, Index
@@ -19,9 +17,10 @@ from textent_dist.linking.linker import Linker
 from textent_dist.linking.phrases import CASES
 from textent_dist.linking.relatedness import make_sets
 from textent_dist.linking.statistics import weigh
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import Progress, log
-from textent_dist.settings import require
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import Progress, log
+from textent_dist.runtime.settings import require
 
 
 def build_linker(
@@ -43,13 +42,10 @@ def build_linker(
     LINKER.check_destination(out, overwrite, [aliases, *(source.path for source in sources)])
     alias_rows = list(read_rows(aliases, ["alias", "title"], positional=True)) if aliases else []
     summaries = map_partitions(_summarise, partitions(sources, options, workers), shared=holdout, workers=workers)
-    with atomic_path(out) as folder:
-        folder.mkdir()
-        # Beside the result, since the system's temporary folder is often small, or is memory.
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            index = make_index(summaries, Path(scratch), workers, alias_rows)
-            index.about.update(holdout=holdout, ignore=list(ignore))
-            index.save(folder)
+    with LINKER.writing(out) as folder, scratch_folder(out) as scratch:
+        index = make_index(summaries, scratch, workers, alias_rows)
+        index.about.update(holdout=holdout, ignore=list(ignore))
+        index.save(folder)
     sizes = f"{len(index.entities):,} entities and {len(index.lp):,} anchors"
     log.info(f"The linker has {sizes}, from {index.about['links']:,} links in {index.about['texts']:,} texts")
     if index.about["sparse"]:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of
+from textent_dist.arrays.interner import Interner
+from textent_dist.arrays.ragged import offsets_of
+from textent_dist.arrays.strings import Strings
+from textent_dist.arrays.tally import Tally, distinct
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.interner import Interner
-from textent_dist.corpus.strings import Strings
 from textent_dist.corpus.titles import TitleResolver
 from textent_dist.linking.phrases import spellings_of, without_qualifier
-from textent_dist.linking.tally import Tally, distinct
 
 LINK, TITLE, ALIAS, HINT = range(4)
 """Why a spelling names an entity. A title is a page's or a redirect's; an alias is the user's own. A hint comes from

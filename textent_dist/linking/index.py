@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from textent_dist.corpus.arrays import read_only
+from textent_dist.arrays.ragged import read_only
+from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.strings import Strings
-from textent_dist.stored import StoredFormat
-from textent_dist.tensors import open_tensors, write_tensors
+from textent_dist.io.stored import StoredFormat
+from textent_dist.io.tensors import open_tensors, write_tensors
 
 TENSORS = "linker.safetensors"
-LINKER = StoredFormat("linker", 1, "linker.json", (TENSORS,))
+LINKER = StoredFormat("linker", 2, "linker.json", (TENSORS,))
 _ARRAYS = ("table", "lp", "sense_offsets", "sense_entities", "priors", "inlink_sets", "inlink_slots")
 
 

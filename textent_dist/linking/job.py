@@ -1,6 +1,5 @@
 """Linking files into JSON Lines: in parallel, in input order, and from where a killed run stopped."""
 
-import hashlib
 import math
 import os
 import re
@@ -14,19 +13,19 @@ from typing import IO, Any
 
 import orjson
 
-from textent_dist.atomic import atomic_path
-from textent_dist.corpus.files import COMPRESSED, as_written
 from textent_dist.corpus.readers import ReadOptions
 from textent_dist.corpus.readers.parts import workers_for
-from textent_dist.errors import UserError
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.cache_keys import cache_key, file_stamp
+from textent_dist.io.files import COMPRESSED, as_written
+from textent_dist.io.outputs import claim
 from textent_dist.linking.index import LINKER, TENSORS
 from textent_dist.linking.linker import Linker
 from textent_dist.linking.sources import Record, list_files, read_records
-from textent_dist.locks import writing
-from textent_dist.parallel import Workers, batched, map_partitions
-from textent_dist.progress import Progress, log
-from textent_dist.settings import require
-from textent_dist.stored import file_stamp
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, batched, map_partitions
+from textent_dist.runtime.progress import Progress, log
+from textent_dist.runtime.settings import require
 
 BATCH_CHARACTERS = 1 << 20
 _RECORD_OVERHEAD = 500  # what a record costs beyond its text, in characters
@@ -112,7 +111,7 @@ def _fingerprint(task: LinkTask, files: list[Path], options: ReadOptions, lines:
     stamps = [file_stamp(file) if file.is_file() else os.urandom(8) for file in files]
     linking = LINKER.version, linker.settings, linker.ignore, linker.model is not None and linker.model.fingerprint
     asked = task.min_rho, task.spans, task.candidates, task.aliases, options, lines
-    return hashlib.sha256(repr((stamps, linking, asked)).encode()).hexdigest()[:16]
+    return cache_key((stamps, linking, asked))
 
 
 @contextmanager
@@ -120,7 +119,7 @@ def _resumable(out: Path, job: str) -> Iterator[tuple[IO[bytes], int]]:
     """A file to append to, and the number of lines that an earlier run of this job left in it."""
     out.parent.mkdir(parents=True, exist_ok=True)
     unfinished = out.with_name(f".{out.name}.{job}")
-    with writing(out):
+    with claim(out):
         for other in out.parent.iterdir():
             if other != unfinished and re.fullmatch(rf"\.{re.escape(out.name)}\.[0-9a-f]{{16}}", other.name):
                 log.info(f"an unfinished {out.name} was of other inputs or settings; starting again")

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from textent_dist.corpus.entities import Entity
-from textent_dist.errors import UserError
 from textent_dist.linking import voting
 from textent_dist.linking.index import Index
 from textent_dist.linking.phrases import ANY_CASE, END, START, key_phrases, spellings_of, split_words
@@ -18,7 +17,8 @@ from textent_dist.linking.relatedness import InLinks, make_cache, relatedness
 from textent_dist.linking.results import Annotation, Candidate, Spot
 from textent_dist.linking.settings import ENTITY_MIN_RHO, MIN_RHO, LinkSettings
 from textent_dist.linking.spotting import ANCHOR, CASE, find_anchors, find_matches, has_one_case, keep_spots
-from textent_dist.settings import require
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.settings import require
 
 Span = tuple[int, int]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, uint64
 
-from textent_dist.corpus.arrays import offsets_of
+from textent_dist.arrays.ragged import offsets_of
 from textent_dist.corpus.characters import (
     IDEOGRAPH,
     INVISIBLE,

@@ -16,7 +16,7 @@ from numba import njit, types, uint32, uint64
 from numba.core.cgutils import alloca_once
 from numba.extending import intrinsic
 
-from textent_dist.corpus.arrays import offsets_of
+from textent_dist.arrays.ragged import offsets_of
 from textent_dist.kernels.cpu.lanes import CACHE_LINE, address, lean_kernel, prefetch_line
 
 # The weakest relation that a sample can show depends on its size times the ratio of the two sets. Against a much

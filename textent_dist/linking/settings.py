@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from textent_dist.settings import require
+from textent_dist.runtime.settings import require
 
 MIN_RHO = 0.25
 """The threshold with the best F1 on held-out links."""

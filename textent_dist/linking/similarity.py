@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.entities import Entities
 from textent_dist.linking.phrases import END, START
 from textent_dist.linking.voting import Ballot
 from textent_dist.model import TextEnt
-from textent_dist.vectors import unit_rows
 
 CONTEXT_CHARACTERS = 100
 """On each side of the mention."""

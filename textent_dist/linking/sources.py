@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from textent_dist.corpus.columns import column_key
-from textent_dist.corpus.files import (
+from textent_dist.corpus.readers import ReadOptions, read_documents
+from textent_dist.io.columns import column_key
+from textent_dist.io.files import (
     TABLE_SUFFIXES,
     check_name,
     files_in,
@@ -14,9 +15,8 @@ from textent_dist.corpus.files import (
     read_rows,
     table_format,
 )
-from textent_dist.corpus.readers import ReadOptions, read_documents
-from textent_dist.errors import UserError
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 Record = tuple[str, dict[str, Any]]
 """The place, for messages, and the record."""

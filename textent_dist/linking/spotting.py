@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit, uint64
 
+from textent_dist.arrays.tally import distinct
 from textent_dist.kernels.cpu.lanes import lean_kernel, prefetch_line
 from textent_dist.linking.phrases import (
     AFTER_BREAK,
@@ -21,7 +22,6 @@ from textent_dist.linking.phrases import (
     extend_key,
 )
 from textent_dist.linking.settings import OVERLAP_RULES
-from textent_dist.linking.tally import distinct
 
 MAX_WORDS = 24
 """Longer anchors are not indexed. In scripts without spaces this counts characters."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of
+from textent_dist.arrays.ragged import offsets_of
 from textent_dist.linking.anchors import Anchors
 from textent_dist.linking.collect import ALIAS, LINK, TITLE, Naming
 from textent_dist.linking.phrases import ALL_CAPITALS, ANY_CASE, CAPITALISED, CASES, LOWER_CASE

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.characters import code_points
-from textent_dist.corpus.strings import Strings
 from textent_dist.kernels.cpu.lanes import lean_kernel
 from textent_dist.linking.index import Index
 from textent_dist.linking.phrases import END, START

@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
-from textent_dist.corpus.files import check_name
-from textent_dist.errors import UserError, import_extra
+from textent_dist.arrays.vectors import unit_rows
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.checksums import check_files, describe_files
+from textent_dist.io.files import check_name
+from textent_dist.io.stored import StoredFormat
 from textent_dist.model.nearest import Directions
 from textent_dist.model.store import ENTITIES, MODEL
-from textent_dist.progress import Progress
-from textent_dist.settings import require
-from textent_dist.stored import StoredFormat, check_files, describe_files
-from textent_dist.vectors import unit_rows
+from textent_dist.runtime.errors import UserError, import_extra
+from textent_dist.runtime.progress import Progress
+from textent_dist.runtime.settings import require
 
 if TYPE_CHECKING:
     from textent_dist.model.textent import TextEnt
 
-INDEX = StoredFormat("index", 1, "index.json")
+INDEX = StoredFormat("index", 2, "index.json")
 FOLDER, LISTS = "index", "lists.faiss"
 K, QUERIES = 10, 500
 _SAMPLES_A_LIST, _SPARE, _ROWS_A_RUN = 40, 10, 1 << 15
@@ -45,7 +46,7 @@ def open_index(folder: Path, vectors: np.ndarray, verify: bool) -> ApproximateIn
         raise UserError(f"{folder} has no approximate index of its entities; run: textent index {folder}")
     check_name(folder)  # Faiss takes no other path
     with INDEX.opening(folder / FOLDER) as header:
-        check_files(folder / FOLDER, header["files"], verify)
+        check_files(folder / FOLDER, header["files"])
     return ApproximateIndex(vectors, faiss.read_index(str(folder / FOLDER / LISTS), faiss.IO_FLAG_MMAP_IFC))
 
 

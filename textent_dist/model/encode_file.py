@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from textent_dist.atomic import atomic_path
-from textent_dist.corpus.columns import Row, column_key
-from textent_dist.corpus.files import COMPRESSED, TABLE_SUFFIXES, open_text, plain_suffix, read_rows
-from textent_dist.errors import UserError
+from textent_dist.io.columns import Row, column_key
+from textent_dist.io.files import COMPRESSED, TABLE_SUFFIXES, open_text, plain_suffix, read_rows
+from textent_dist.io.outputs import writing
 from textent_dist.model.textent import EntityLinker, TextEnt
-from textent_dist.progress import Progress, log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import Progress, log
 
 
 def encode_file(
@@ -35,7 +35,7 @@ def encode_file(
     else:
         batches = model.encode_stream(texts, (entities for _, entities, _ in second))
     empty = 0
-    with atomic_path(out) as partial, partial.open("wb") as file, Progress("Encoding", None, "texts") as progress:
+    with writing(out) as partial, partial.open("wb") as file, Progress("Encoding", None, "texts") as progress:
         # NumPy pads the header, so that the number of rows can be filled in afterwards.
         header = {"descr": "<f4", "fortran_order": False, "shape": (0, model.dim)}
         np.lib.format.write_array_header_1_0(file, header)

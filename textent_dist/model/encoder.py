@@ -14,14 +14,14 @@ from unicodedata import normalize
 import numpy as np
 from numba import typeof
 
-from textent_dist.corpus.arrays import offsets_of, read_only
+from textent_dist.arrays.ragged import offsets_of, read_only
+from textent_dist.arrays.strings import Index
 from textent_dist.corpus.characters import character_table, code_points
-from textent_dist.corpus.strings import Index
 from textent_dist.corpus.tokenizer import word_ids
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.cpu.lanes import address, kernel
 from textent_dist.kernels.cpu.pool import add_rows
-from textent_dist.threads import map_ranges
+from textent_dist.runtime.threads import map_ranges
 
 CHARACTERS_A_THREAD = 1 << 16
 TEXTS_AT_ONCE = 1024

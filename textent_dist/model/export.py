@@ -11,14 +11,14 @@ import numpy as np
 import orjson
 from xopen import xopen
 
-from textent_dist.atomic import atomic_path
+from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.entities import Entity
-from textent_dist.corpus.files import plain_suffix
-from textent_dist.errors import UserError, import_extra, suggestion
+from textent_dist.io.files import plain_suffix
+from textent_dist.io.outputs import writing
 from textent_dist.model.textent import TextEnt
-from textent_dist.progress import Progress, log
-from textent_dist.runs import row_runs
-from textent_dist.training.start.word2vec import ENTITY_PREFIX, entity_name
+from textent_dist.runtime.errors import UserError, import_extra, suggestion
+from textent_dist.runtime.progress import Progress, log
+from textent_dist.training.init.word2vec import ENTITY_PREFIX, entity_name
 
 FORMATS = ("word2vec", "word2vec-binary", "wikipedia2vec", "tsv", "parquet")
 ROWS = ("entities", "words", "all")
@@ -48,7 +48,7 @@ def export_vectors(model: TextEnt, out: Path, format: str | None, rows: str | No
     if not (total := sum(map(len, tables.values()))):
         raise UserError("this model has no word vectors; export its entities")
     with ExitStack() as stack:
-        paths = [stack.enter_context(atomic_path(path)) for path in output_paths(out, format)]
+        paths = [stack.enter_context(writing(path)) for path in output_paths(out, format)]
         files = [stack.enter_context(xopen(path, "wb", threads=0)) for path in paths]
         runs = _runs(tables, stack.enter_context(Progress("Exporting", total, "vectors")))
         if format == "parquet":
@@ -79,7 +79,7 @@ def _choice(option: str, value: str, choices: tuple[str, ...]) -> str:
 
 def _runs(tables: dict[str, np.ndarray], progress: Progress) -> Iterator[Run]:
     for kind, table in tables.items():
-        for rows in row_runs(len(table)):
+        for rows in row_chunks(len(table)):
             yield Run(kind, rows, table[rows])
             progress.advance(rows.stop - rows.start)
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from textent_dist.errors import UserError, import_extra
 from textent_dist.model.store import MODEL
+from textent_dist.runtime.errors import UserError, import_extra
 
 _HUB_NAME = re.compile(r"(?P<prefix>hf:(//)?)?(?P<repo>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(@(?P<revision>\S+))?")
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from textent_dist.corpus.arrays import offsets_of, owners, read_only
+from textent_dist.arrays.ragged import offsets_of, owners, read_only
 from textent_dist.corpus.entities import Entity
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.cpu.lanes import kernel

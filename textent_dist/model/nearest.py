@@ -9,12 +9,12 @@ from collections.abc import Mapping
 import numpy as np
 from numba import njit
 
-from textent_dist.corpus.arrays import read_only
+from textent_dist.arrays.chunks import row_chunks
+from textent_dist.arrays.ragged import read_only
+from textent_dist.arrays.vectors import row_lengths, unit_rows
 from textent_dist.kernels.cpu.lanes import inlined, kernel
-from textent_dist.model.tiles import TILE_ROWS, as_pairs, as_tiles, multiply
-from textent_dist.runs import row_runs
-from textent_dist.threads import map_ranges
-from textent_dist.vectors import row_lengths, unit_rows
+from textent_dist.kernels.cpu.tiles import TILE_ROWS, as_pairs, as_tiles, multiply
+from textent_dist.runtime.threads import map_ranges
 
 QUERY_SCALE = 32767
 QUERIES_AT_ONCE = 4
@@ -39,7 +39,7 @@ def quantize(
         codes[:common], bounds[:, : common * TILE_ROWS] = before.codes[:common], before.bounds[:, : common * TILE_ROWS]
         bounds[:, len(vectors) :] = 0
         stale = stale[~kept[stale // TILE_ROWS]]
-    for rows in (stale[run] for run in row_runs(len(stale))):
+    for rows in (stale[run] for run in row_chunks(len(stale))):
         units = unit_rows(vectors[rows])
         steps = np.maximum(units.max(1), -units.min(1)) / 127
         units /= np.maximum(steps, 1e-30)[:, None]

@@ -7,21 +7,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.checksums import check_files, describe_files
+from textent_dist.io.stored import StoredFormat
+from textent_dist.io.tensors import Pieces, open_tensors, write_tensors
 from textent_dist.model.card import model_card
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.names import index_names
 from textent_dist.model.nearest import Directions, quantize
-from textent_dist.runs import row_runs
-from textent_dist.stored import StoredFormat, check_files, describe_files
-from textent_dist.tensors import Pieces, open_tensors, write_tensors
 
-MODEL = StoredFormat("model", 1, "model.json")
 VOCABULARY = "vocabulary"
 ENCODER = "encoder.safetensors"
 ENTITIES = "entities.safetensors"
 DERIVED = "derived.safetensors"
 """What could be computed from the others, but not quickly: projected words, 8-bit directions and name keys."""
+MODEL = StoredFormat(
+    "model",
+    2,
+    "model.json",
+    owned=(
+        ENCODER,
+        ENTITIES,
+        DERIVED,
+        "README.md",
+        "metrics.jsonl",
+        "problems.jsonl",
+        "changes.jsonl",
+        "monitors",
+        f"{VOCABULARY}/vocabulary.*",
+        "index/index.json",
+        "index/lists.faiss",
+    ),
+)
 
 
 class Stored(NamedTuple):
@@ -83,14 +101,14 @@ def _derive(
     derived: dict[str, np.ndarray | Pieces] = {**codes, **index_names(encoder.vocabulary)}
     if encoder.variant == "full":
         words = tables["inputs"][: len(encoder.vocabulary.words)]
-        projected = (encoder.project(words[run], 0) for run in row_runs(len(words)))
+        projected = (encoder.project(words[run], 0) for run in row_chunks(len(words)))
         derived["word_vectors"] = before.word_vectors if before else Pieces(words.shape, projected)
     return derived
 
 
 def read_model(folder: Path, verify: bool = False) -> Stored:
     with MODEL.opening(folder) as header:
-        check_files(folder, header["files"], verify)
+        check_files(folder, header["files"])
         tables = open_tensors(folder / ENCODER) | open_tensors(folder / ENTITIES)
         vocabulary, config = Vocabulary.load(folder / VOCABULARY), header["config"]
         if Encoder(vocabulary, tables, config).settings != header["encoder"]:

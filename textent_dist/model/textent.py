@@ -8,10 +8,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from textent_dist.corpus.arrays import read_only
+from textent_dist.arrays.ragged import read_only
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.entities import Entity
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.errors import UserError
 from textent_dist.model.approximate import ApproximateIndex, open_index
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.hub import locate
@@ -19,9 +19,9 @@ from textent_dist.model.names import Names, fold, index_names, same_but_for_case
 from textent_dist.model.nearest import Directions
 from textent_dist.model.results import Hit, Results
 from textent_dist.model.store import read_model
-from textent_dist.progress import log
-from textent_dist.settings import require
-from textent_dist.vectors import unit_rows
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
+from textent_dist.runtime.settings import require
 
 TEXTS_A_BATCH = 8192
 
@@ -262,7 +262,7 @@ class TextEnt:
 
     @cached_property
     def _unfinish(self) -> np.ndarray:
-        from textent_dist.training.finish import boost_topic
+        from textent_dist.training.postprocessing import boost_topic
         from textent_dist.training.recipe import FinishConfig
 
         tables, config = self.tables, FinishConfig(**self.config["finish"])

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from textent_dist.errors import UserError
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.model.textent import EntityLinker, TextEnt
-from textent_dist.vectors import unit_rows
+from textent_dist.runtime.errors import UserError
 
 
 class TextEntVectorizer(TransformerMixin, BaseEstimator):

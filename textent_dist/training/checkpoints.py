@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
-from textent_dist.corpus.shards import describe_file
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.checksums import describe_file
+from textent_dist.io.stored import StoredFormat
 from textent_dist.kernels.step import Step
-from textent_dist.progress import log
-from textent_dist.stored import StoredFormat
-from textent_dist.training.config import CheckpointConfig
+from textent_dist.runtime.progress import log
 from textent_dist.training.ranks import Ranks
 from textent_dist.training.records import Position
+from textent_dist.training.sections import CheckpointConfig
 from textent_dist.training.sharding import shard_paths, write_shard
 from textent_dist.training.signals import StopRequests, stop_for
 
@@ -47,7 +47,7 @@ class Checkpoints:
 
     def newest(self) -> Checkpoint | None:
         """Newer ones that are damaged are reported and removed."""
-        for name in self.ranks.first(lambda: [folder.name for folder in reversed(self._all())]):
+        for name in self.ranks.run_on_rank0(lambda: [folder.name for folder in reversed(self._all())]):
             if checkpoint := self._open(self.folder / name):
                 return checkpoint
         return None
@@ -77,9 +77,9 @@ class Checkpoints:
                 for old in self._all()[: -self.keep]:
                     _discard(old)
 
-            partial = self.folder / ranks.first(begin)
-            shards = ranks.gather(ranks.each(lambda: describe_file(write_shard(step, partial, with_state=True))))
-            ranks.first(finish)
+            partial = self.folder / ranks.run_on_rank0(begin)
+            shards = ranks.gather(ranks.run_on_all(lambda: describe_file(write_shard(step, partial, with_state=True))))
+            ranks.run_on_rank0(finish)
         log.info("Checkpoint: %s, in %.1f s", path, time.monotonic() - began)
 
     def _all(self) -> list[Path]:
@@ -87,13 +87,13 @@ class Checkpoints:
 
     def _open(self, folder: Path) -> Checkpoint | None:
         ranks = self.ranks
-        if damage := next(filter(None, ranks.gather(ranks.each(lambda: self._find_damage(folder)))), None):
-            ranks.first(lambda: _discard(folder))
-            older = ranks.first(lambda: len(self._all()))
+        if damage := next(filter(None, ranks.gather(ranks.run_on_all(lambda: self._find_damage(folder)))), None):
+            ranks.run_on_rank0(lambda: _discard(folder))
+            older = ranks.run_on_rank0(lambda: len(self._all()))
             fallback = "falling back to the one before" if older else "there is no other, so training starts again"
             log.warning("The checkpoint %s is damaged (%s); %s", folder, damage, fallback)
             return None
-        header = ranks.first(lambda: CHECKPOINT.read(folder))
+        header = ranks.run_on_rank0(lambda: CHECKPOINT.read(folder))
         position = Position.from_json(header["position"])
         return Checkpoint(folder, shard_paths(folder, header["world"]), position, header["identity"], header["final"])
 
@@ -132,7 +132,7 @@ class Schedule:
 
     def is_due(self, position: Position) -> bool:
         due = self.stops.received or time.monotonic() >= self._next_time or position.steps >= self._next_step
-        return bool(self.checkpoints.ranks.total(np.array([due], np.float64))[0])
+        return bool(self.checkpoints.ranks.reduce_sum(np.array([due], np.float64))[0])
 
     def pause(self, step: Step, position: Position) -> None:
         began = time.monotonic()

@@ -1,20 +1,19 @@
 """A run's shards: given, left in the work folder by an earlier run, or prepared now."""
 
-import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from textent_dist.atomic import atomic_path
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.shards import Dataset
-from textent_dist.errors import UserError
-from textent_dist.parallel import Workers
-from textent_dist.progress import log
-from textent_dist.stored import file_stamp
-from textent_dist.training.config import ModelConfig
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.cache_keys import cache_key, file_stamp
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.progress import log
+from textent_dist.training.sections import ModelConfig
 
 
 def open_prepared(location: str, wanted: CorpusConfig, set_keys: Collection[str]) -> Dataset:
@@ -48,8 +47,8 @@ def prepare_or_reuse(
     files = [source.path for source in sources] + ([Path(config.whitelist)] if config.whitelist else [])
     files += sorted(Path(add_links).rglob("*")) if add_links and add_links != "titles" else []
     states = [file_stamp(file) for file in files if file.is_file()]
-    key = hashlib.sha256(repr((states, options, config, add_links)).encode()).hexdigest()
-    if stamp.is_file() and stamp.read_text() == key and _is_intact(out):
+    key = cache_key((states, options, config, add_links))
+    if stamp.is_file() and stamp.read_text().startswith(key) and _is_intact(out):
         log.info("Shards: reusing %s", out)
         return
     stamp.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of, owners, ranges
+from textent_dist.arrays.ragged import offsets_of, owners, ranges
 from textent_dist.corpus.block import Block
 from textent_dist.kernels.draws import draw
 from textent_dist.kernels.interface import EXAMPLE_COLUMNS, Tokens

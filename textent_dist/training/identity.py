@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from textent_dist.config import Config
 from textent_dist.corpus.shards import Dataset
-from textent_dist.settings import flatten
-from textent_dist.training.config import TrainConfig
+from textent_dist.runtime.settings import flatten
+from textent_dist.training.config import Config
 from textent_dist.training.records import Position
+from textent_dist.training.sections import TrainConfig
 
 _FREE = ("run.", "checkpoint.", "finish.", "train.epochs", "train.max_steps")
 

@@ -11,13 +11,13 @@ import numpy as np
 from textent_dist.corpus.shards import Dataset
 from textent_dist.kernels.interface import Backend, Tokens
 from textent_dist.kernels.step import Step
-from textent_dist.progress import Progress
+from textent_dist.runtime.progress import Progress
 from textent_dist.training.checkpoints import Schedule
-from textent_dist.training.config import TrainConfig
 from textent_dist.training.order import Window, window_makers
 from textent_dist.training.ranks import ONE_RANK, Monitors, Ranks
 from textent_dist.training.recipe import ExamplesConfig
 from textent_dist.training.records import Position, Recorder, Stretch, Summary
+from textent_dist.training.sections import TrainConfig
 
 # The back end takes this many steps at a time, or fewer where that is too many examples. The loop acts in between.
 STRETCH_STEPS, STRETCH_EXAMPLES = 32, 32_768
@@ -95,7 +95,7 @@ def _prefetched(backend: Backend, ranks: Ranks, makers: Iterator[Callable[[], Wi
         submitted = (readers.submit(fetch, make) for make in makers)
         coming = deque(islice(submitted, ahead))
         while coming:
-            window = ranks.each(coming.popleft().result)
+            window = ranks.run_on_all(coming.popleft().result)
             coming.extend(islice(submitted, 1))
             yield window
     finally:

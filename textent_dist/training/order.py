@@ -12,12 +12,12 @@ import numpy as np
 
 from textent_dist.corpus.block import Block, join_blocks
 from textent_dist.corpus.shards import Dataset
-from textent_dist.corpus.storage import is_url
+from textent_dist.io.storage import is_url
 from textent_dist.kernels.draws import draw
 from textent_dist.kernels.interface import EXAMPLE_COLUMNS, KEY, TARGET, Tokens
-from textent_dist.training.config import TrainConfig
 from textent_dist.training.examples import draw_examples
 from textent_dist.training.recipe import ExamplesConfig
+from textent_dist.training.sections import TrainConfig
 
 WINDOW_WORDS = 16_000_000
 REQUESTS_AT_ONCE = 8

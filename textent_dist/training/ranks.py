@@ -10,7 +10,7 @@ import numpy as np
 
 from textent_dist.kernels.interface import Array, Backend, Optimizer
 from textent_dist.kernels.step import Exchange, Projection
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 Result = TypeVar("Result")
 
@@ -26,19 +26,19 @@ class Ranks:
         """This rank's share of its host's."""
         return Workers().processes
 
-    def each(self, work: Callable[[], Result]) -> Result:
+    def run_on_all(self, work: Callable[[], Result]) -> Result:
         """Run `work`, and wait for all ranks to end theirs, however long that takes. An error on one is one on all."""
         return work()
 
-    def first(self, work: Callable[[], Result]) -> Result:
+    def run_on_rank0(self, work: Callable[[], Result]) -> Result:
         """Run `work` on rank 0 alone. All get its result, as JSON carries it, or its error."""
-        return self.gather(self.each(lambda: None if self.rank else work()))[0]
+        return self.gather(self.run_on_all(lambda: None if self.rank else work()))[0]
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, as JSON carries it."""
         return [value]
 
-    def total(self, values: np.ndarray) -> np.ndarray:
+    def reduce_sum(self, values: np.ndarray) -> np.ndarray:
         """The sum over ranks of a small array on the host. It does not wait for a GPU."""
         return values
 

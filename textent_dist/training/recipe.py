@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from textent_dist.settings import require
+from textent_dist.runtime.settings import require
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self, TextIO
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.kernels.interface import Array, Backend
-from textent_dist.progress import Progress, log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import Progress, log
 from textent_dist.training.ranks import Monitors, Ranks
 
 STRETCHES_PER_RECORD = 16
@@ -92,7 +92,7 @@ class Recorder:
         stretch, self._unread = self._unread, None
         if stretch is None:
             return
-        losses = self.ranks.total(self.backend.download(stretch.losses).astype(np.float64))
+        losses = self.ranks.reduce_sum(self.backend.download(stretch.losses).astype(np.float64))
         if not np.isfinite(losses).all():
             step = stretch.steps_done - len(losses) + int(np.argmin(np.isfinite(losses))) + 1
             raise UserError(f"the loss is not finite at step {step:,}, {DIVERGED}")

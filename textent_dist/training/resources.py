@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import psutil
 
-from textent_dist.config import Config
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.errors import UserError
 from textent_dist.kernels.backends import open_backend
 from textent_dist.kernels.interface import Backend
-from textent_dist.progress import log
-from textent_dist.training.config import RunConfig
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
+from textent_dist.training.config import Config
 from textent_dist.training.ranks import Ranks
+from textent_dist.training.sections import RunConfig
 from textent_dist.training.state import table_bytes
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from textent_dist.io.tensors import Pieces, open_tensors, write_tensors
 from textent_dist.kernels.interface import Array
 from textent_dist.kernels.step import Step
-from textent_dist.tensors import Pieces, open_tensors, write_tensors
 
 RUN_BYTES = 16 << 20
 SHARDED = {f"{table}{part}" for table in ("inputs", "targets") for part in ("", ".state", ".last_step")}

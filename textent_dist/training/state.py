@@ -8,8 +8,8 @@ import numpy as np
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.interface import Backend, Optimizer, Sampling, Scoring
 from textent_dist.kernels.step import Step
-from textent_dist.training.config import ModelConfig, TrainConfig
 from textent_dist.training.ranks import ONE_RANK, Ranks
+from textent_dist.training.sections import ModelConfig, TrainConfig
 from textent_dist.training.sharding import load_shards, named_arrays
 
 
@@ -52,7 +52,7 @@ def build_step(
         projection=ranks.projection(backend, backend.zeros((dim, 2 * dim)), of_projection) if has_projection else None,
         exchange=ranks.exchange(backend, train.batch_size, sampling.bags * dim),
     )
-    ranks.each(lambda: load_shards(step, [start] if isinstance(start, Path) else start))
+    ranks.run_on_all(lambda: load_shards(step, [start] if isinstance(start, Path) else start))
     return step
 
 

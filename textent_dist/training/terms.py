@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from textent_dist.corpus.arrays import owners
+from textent_dist.arrays.ragged import owners
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.shards import Dataset
 from textent_dist.kernels.cpu.pool import pool

@@ -5,13 +5,14 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from textent_dist.errors import UserError
-from textent_dist.locks import exclusive, writing
-from textent_dist.progress import log
-from textent_dist.stored import StoredFormat
+from textent_dist.io.atomic import remove
+from textent_dist.io.outputs import claim, exclusive
+from textent_dist.io.stored import StoredFormat
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 from textent_dist.training.ranks import explain
 
 WORK = StoredFormat("work folder", 1, "work.json")
@@ -42,7 +43,7 @@ class Work:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the output and this folder against other runs."""
-        with writing(self.out):
+        with claim(self.out):
             began, new = time.monotonic(), not (self.folder / WORK.file).is_file()
             if new:
                 if self.folder.exists() and (self.folder.is_file() or any(self.folder.iterdir())):
@@ -70,7 +71,7 @@ class Work:
         """The marker goes last, so that what a kill leaves is still known as a work folder."""
         for path in self.folder.iterdir():
             if path.name != WORK.file:
-                _remove(path)
+                remove(path)
         if len(os.listdir(self.folder)) == 1:  # noqa: PTH208
             shutil.rmtree(self.folder)
 
@@ -79,11 +80,4 @@ class Work:
         beside = self.out.parent.glob(f".partial-{'[0-9a-f]' * 8}-{glob.escape(self.out.name)}")
         inside = [path for folder in (self.folder, self.run.parent, self.run) for path in folder.glob(".partial-*")]
         for path in [*beside, *inside]:
-            _remove(path)
-
-
-def _remove(path: Path) -> None:
-    """As far as possible: NFS and Windows keep a file that is still open."""
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        path.unlink()
+            remove(path)

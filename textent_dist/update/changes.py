@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import owners
+from textent_dist.arrays.ragged import owners
+from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus.entities import Entities, Entity
-from textent_dist.corpus.strings import StringTable
 from textent_dist.corpus.vocabulary import Vocabulary
 
 

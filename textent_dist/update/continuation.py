@@ -5,7 +5,6 @@ for the start and redone for the result, so entities outside the new corpus stay
 """
 
 import copy
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -13,25 +12,26 @@ from pathlib import Path
 
 import numpy as np
 
-from textent_dist.config import Config
+from textent_dist.arrays.chunks import CHUNK_ROWS, row_chunks
+from textent_dist.arrays.strings import Strings, StringTable
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.entities import Entities
 from textent_dist.corpus.shards import Dataset
-from textent_dist.corpus.strings import Strings, StringTable
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.errors import UserError
+from textent_dist.io.cache_keys import cache_key
+from textent_dist.io.tensors import Pieces
 from textent_dist.model import TextEnt
 from textent_dist.model.store import MODEL
-from textent_dist.progress import log
-from textent_dist.runs import ROWS_A_RUN, row_runs
-from textent_dist.tensors import Pieces
-from textent_dist.training.finish import boost_topic
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
+from textent_dist.training.config import Config
+from textent_dist.training.init.cache import cached_start
+from textent_dist.training.postprocessing import boost_topic
 from textent_dist.training.recipe import FinishConfig
-from textent_dist.training.start.cache import cached_start
 from textent_dist.training.terms import product, term_matrix
 from textent_dist.update.changes import listed, merge, pages_of, with_pages
 from textent_dist.update.placement import Placer
-from textent_dist.vectors import unit_rows
 
 Tables = dict[str, np.ndarray | Pieces]
 
@@ -51,7 +51,7 @@ class Continuation:
         assert previous.path is not None
         self.previous, self._place = previous, Placer(previous, data.vocabulary)
         old, new = previous.vocabulary, data.vocabulary
-        self.identity = hashlib.sha256(repr(MODEL.read(previous.path)["files"]).encode()).hexdigest()[:16]
+        self.identity = cache_key(MODEL.read(previous.path)["files"])
         # The old words and contexts that the corpus lacks come after its own, so that the shards' ids hold.
         words, contexts = (
             _then_the_rest(self._place.words, old.words),
@@ -73,7 +73,7 @@ class Continuation:
         self._scale = np.float32(1)
         if "to_targets" in previous.tables:
             # Learning rates are lengths, and the finished recipe starts from words of length 1.
-            rows = previous.encoder.project(previous.tables["inputs"][:ROWS_A_RUN], bag=0)
+            rows = previous.encoder.project(previous.tables["inputs"][:CHUNK_ROWS], bag=0)
             self._scale = _typical_length(rows @ self._inverse.T)
 
     def start(self, cache: Path) -> Path:
@@ -100,8 +100,8 @@ class Continuation:
             def old(rows: np.ndarray) -> np.ndarray:
                 return self._back(rows.T).T if self._encoding == "inputs" else rows
 
-            length = _typical_length(old(previous.tables["inputs"][:ROWS_A_RUN]))
-            for run in row_runs(len(self._old_rows)):
+            length = _typical_length(old(previous.tables["inputs"][:CHUNK_ROWS]))
+            for run in row_chunks(len(self._old_rows)):
                 rows = old(previous.tables["inputs"][self._old_rows[run]])
                 first, stop = np.searchsorted(fresh, [run.start, run.stop])
                 rows[self._old_rows[run] < 0] = length * unit_rows(sums[first:stop])
@@ -131,17 +131,17 @@ class Continuation:
                 if "to_targets" in previous.tables:
                     # The least change to the saved vector that changes its scores as training did.
                     moved = saved + (unit_rows(trained) - start) @ self._from_targets
-                    trained = _typical_length(previous.entity_vectors[:ROWS_A_RUN]) * unit_rows(moved)
+                    trained = _typical_length(previous.entity_vectors[:CHUNK_ROWS]) * unit_rows(moved)
                 yield trained
 
-        rest = (previous.entity_vectors[kept[run]] for run in row_runs(len(kept)))
+        rest = (previous.entity_vectors[kept[run]] for run in row_chunks(len(kept)))
         finished: Tables = {**previous.tables, **tables}
         finished["targets"] = Pieces((len(ordered), previous.dim), chain(targets(), rest))
         if self._encoding == "projection":
             finished["projection"] = forward @ tables["projection"]
         else:
             inputs = tables["inputs"]
-            finished["inputs"] = Pieces(inputs.shape, (inputs[run] @ forward.T for run in row_runs(len(inputs))))
+            finished["inputs"] = Pieces(inputs.shape, (inputs[run] @ forward.T for run in row_chunks(len(inputs))))
         return with_pages(vocabulary, ordered), finished
 
     def _back(self, columns: np.ndarray) -> np.ndarray:
@@ -159,7 +159,7 @@ class Continuation:
             # A page with nothing known starts anywhere: a zero target would get no gradient.
             blank = ~saved.any(1)
             noise = np.random.default_rng(block.targets[0]).standard_normal((blank.sum(), previous.dim))
-            saved[blank] = _typical_length(previous.entity_vectors[:ROWS_A_RUN]) * unit_rows(noise)
+            saved[blank] = _typical_length(previous.entity_vectors[:CHUNK_ROWS]) * unit_rows(noise)
             yield block, saved, unit_rows(saved @ self._to_targets) if "to_targets" in previous.tables else saved
 
     def _id_weights(self) -> np.ndarray:

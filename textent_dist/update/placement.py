@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from textent_dist.corpus.arrays import offsets_of, owners
+from textent_dist.arrays.chunks import row_chunks
+from textent_dist.arrays.ragged import offsets_of, owners
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.model import TextEnt
-from textent_dist.runs import row_runs
-from textent_dist.training.config import ModelConfig
-from textent_dist.training.finish import new_entity_vectors
+from textent_dist.training.postprocessing import new_entity_vectors
 from textent_dist.training.recipe import FinishConfig
-from textent_dist.vectors import unit_rows
+from textent_dist.training.sections import ModelConfig
 
 NEIGHBOURS, NEIGHBOUR_WEIGHT, TOPIC_GAIN = 8, 0.6, 1.15
 
@@ -49,7 +49,7 @@ def steady_topics(model: TextEnt, placed: np.ndarray) -> np.ndarray:
     if "topic_axes" not in model.tables:
         return placed
     axes, steadied = np.pad(model.tables["topic_axes"], ((0, 1), (0, 0))), placed.copy()
-    for run in row_runs(len(placed)):
+    for run in row_chunks(len(placed)):
         own = placed[run] @ axes
         around = model.entity_vectors[model.directions.nearest(placed[run], NEIGHBOURS)[0]].mean(1) @ axes
         length = TOPIC_GAIN * np.linalg.norm(own, axis=1, keepdims=True)

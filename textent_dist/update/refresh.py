@@ -8,22 +8,22 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from textent_dist.atomic import atomic_path
+from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.entities import Entities
 from textent_dist.corpus.prepare import prepare
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.shards import Dataset
 from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.atomic import atomic_path
+from textent_dist.io.outputs import claim
+from textent_dist.io.rows import write_rows
+from textent_dist.io.tensors import Pieces
 from textent_dist.linking import link_adder
-from textent_dist.locks import writing
 from textent_dist.model import TextEnt
 from textent_dist.model.store import MODEL, Predecessor, write_model
-from textent_dist.parallel import Workers
-from textent_dist.progress import log
-from textent_dist.rows import write_rows
-from textent_dist.runs import row_runs
-from textent_dist.tensors import Pieces
+from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS
 from textent_dist.update.changes import Changes, listed, merge, merge_part, pages_of, with_pages
 from textent_dist.update.placement import Placer, steady_topics
@@ -55,7 +55,7 @@ def update(
     unfiltered = {"min_word_count": 1, "min_entity_count": 1, "min_inlinks": 0, "whitelist": "", "holdout": 0}
     corpus = CorpusConfig(**model.config["corpus"] | unfiltered)
     annotate = link_adder(sources, options, str(add_links), workers) if add_links else None
-    with writing(out), atomic_path(out) as folder, TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+    with claim(out), atomic_path(out) as folder, TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         data = prepare(sources, Path(scratch, "data"), corpus, options=options, workers=workers, annotate=annotate)
         folder.mkdir()
         changes = _write_updated(folder, model, data, full)
@@ -74,7 +74,7 @@ def _write_updated(folder: Path, model: TextEnt, data: Dataset, full: bool) -> C
     placed = steady_topics(model, _place(TextEnt(vocabulary, model.tables, model.config), data, wanted - len(model)))
 
     def runs() -> Iterator[np.ndarray]:
-        for run in row_runs(len(sources)):
+        for run in row_chunks(len(sources)):
             if same[run].all():
                 yield model.entity_vectors[run]
                 continue

@@ -10,8 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from textent_dist.errors import UserError
 from textent_dist.model import TextEnt
+from textent_dist.runtime.errors import UserError
 from textent_dist.web.api import api_router
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ scikit-learn's t-SNE draws much the same picture, but takes longer than training
 
 import numpy as np
 
+from textent_dist.arrays.vectors import unit_rows
 from textent_dist.kernels.cpu.lanes import kernel
 from textent_dist.model import TextEnt
 from textent_dist.model.nearest import Directions
-from textent_dist.vectors import unit_rows
 
 MAX_POINTS, NEIGHBOURS, EPOCHS, REPULSIONS = 10_000, 10, 100, 4
 

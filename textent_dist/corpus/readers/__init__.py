@@ -8,7 +8,7 @@ from textent_dist.corpus.readers.inputs import PAGE_FORMATS, Source, find_source
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import Part
 from textent_dist.corpus.readers.rows import jsonl_parts, table_parts
-from textent_dist.parallel import Workers
+from textent_dist.runtime.parallel import Workers
 
 __all__ = ["Part", "ReadOptions", "find_sources", "partitions", "read_documents", "read_partition"]
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from textent_dist.corpus.files import check_name, files_in, plain_suffix, read_head
 from textent_dist.corpus.readers.options import FORMATS, ReadOptions
 from textent_dist.corpus.shards import Dataset, is_dataset
-from textent_dist.errors import UserError
-from textent_dist.progress import log
+from textent_dist.io.files import check_name, files_in, plain_suffix, read_head
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 PAGE_FORMATS = {".html": "html", ".htm": "html", ".xhtml": "html", ".md": "markdown", ".markdown": "markdown"}
 _DATA_SUFFIXES = re.compile(r"\.(jsonl?|ndjson|csv|tsv|parquet|xml(-p\w+)?|ttl|tql|nt|nq)")

@@ -8,15 +8,15 @@ from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
-from textent_dist.corpus.bzip2 import Bzip2, is_bzip2
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.files import MAX_RECORD, read_head, read_pieces
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks, too_large
 from textent_dist.corpus.readers.preprocessor import MAX_DEPTH, TOO_DEEP
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.readers.wikitext import render
-from textent_dist.errors import UserError
+from textent_dist.io.bzip2 import Bzip2, is_bzip2
+from textent_dist.io.files import MAX_RECORD, read_head, read_pieces
+from textent_dist.runtime.errors import UserError
 
 UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _PAGE_END = b"</page>"

@@ -12,13 +12,13 @@ from urllib.parse import unquote
 import orjson
 
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.files import read_head, read_pieces
 from textent_dist.corpus.readers.parts import Chunk, Part, chunks, map_inputs
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.readers.spill import open_spill
 from textent_dist.corpus.readers.turtle import read_prefixes, read_triples, value_of
-from textent_dist.parallel import Workers
-from textent_dist.progress import Progress
+from textent_dist.io.files import read_head, read_pieces
+from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.progress import Progress
 
 _PREDICATE = re.compile(
     r".*[#/:](isString|sourceUrl|firstSection|beginIndex|endIndex|anchorOf|taIdentRef|wikiPageRedirects"

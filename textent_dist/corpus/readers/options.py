@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from textent_dist.errors import UserError, suggestion
+from textent_dist.runtime.errors import UserError, suggestion
 
 FORMATS = ("jsonl", "csv", "tsv", "parquet", "mediawiki", "nif", "wikiextractor", "html", "markdown")
 

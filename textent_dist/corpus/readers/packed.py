@@ -9,9 +9,9 @@ import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
 
-from textent_dist.corpus.arrays import offsets_of
+from textent_dist.arrays.ragged import offsets_of
+from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.document import Document
-from textent_dist.corpus.strings import Strings
 from textent_dist.kernels.cpu.lanes import lean_kernel
 
 QUOTE, BACKSLASH, NEWLINE, SPACE, COLON, COMMA, ZERO = b'"\\\n :,0'

@@ -13,15 +13,15 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 import orjson
 
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.files import MAX_RECORD, decoded, open_binary
 from textent_dist.corpus.readers.html import read_html
 from textent_dist.corpus.readers.inputs import Source
 from textent_dist.corpus.readers.markdown import WIKI_LINK, read_markdown
 from textent_dist.corpus.readers.parts import PART_BYTES, Part, too_large, workers_for
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.readers.spill import open_spill
-from textent_dist.parallel import Workers, map_partitions
-from textent_dist.progress import Progress
+from textent_dist.io.files import MAX_RECORD, decoded, open_binary
+from textent_dist.runtime.parallel import Workers, map_partitions
+from textent_dist.runtime.progress import Progress
 
 # Sphinx's indexes and listings, and the frames that a browser saves beside a page.
 _GENERATED = re.compile(

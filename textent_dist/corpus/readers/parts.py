@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from textent_dist.corpus.document import Document
-from textent_dist.corpus.files import MAX_RECORD, decoded
 from textent_dist.corpus.readers.packed import PackedLinks
-from textent_dist.errors import UserError
-from textent_dist.parallel import Workers, map_partitions
+from textent_dist.io.files import MAX_RECORD, decoded
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.parallel import Workers, map_partitions
 
 PART_BYTES = 4 << 20
 SMALL_INPUT = 32 << 20

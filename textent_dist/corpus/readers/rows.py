@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import orjson
 
-from textent_dist.corpus.arrays import offsets_of, owners
-from textent_dist.corpus.columns import column_key
+from textent_dist.arrays.ragged import offsets_of, owners
+from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.files import Row, json_rows, read_pieces, read_rows
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.packed import PackedLinks, take_links
 from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks
-from textent_dist.corpus.strings import Strings
-from textent_dist.errors import UserError
+from textent_dist.io.columns import column_key
+from textent_dist.io.files import Row, json_rows, read_pieces, read_rows
+from textent_dist.runtime.errors import UserError
 
 Packed = tuple[list[Document], PackedLinks, bytes]
 """What `Part.read_packed` gives."""

@@ -13,7 +13,7 @@ import numpy as np
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.wikitext import hidden_prefixes
 from textent_dist.corpus.titles import normalise_title
-from textent_dist.errors import UserError, suggestion
+from textent_dist.runtime.errors import UserError, suggestion
 
 _MEDIA, _FILE, _CATEGORY = -2, 6, 14
 # Every wiki accepts these names. A dump lists neither them nor older local names.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from textent_dist.corpus.characters import join_surrogates
 from textent_dist.corpus.readers.parts import Chunk
-from textent_dist.errors import UserError
+from textent_dist.runtime.errors import UserError
 
 _TOKEN = re.compile(
     r"""[^\S\n]*+( <[^>\n]*+>(?:[^\s;,.<][^>\n]*+>)*+

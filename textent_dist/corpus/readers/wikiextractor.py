@@ -7,11 +7,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.files import json_rows, read_head, read_pieces
 from textent_dist.corpus.readers.parts import Chunk, Part, chunks
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.titles import unescaped
-from textent_dist.errors import UserError
+from textent_dist.io.files import json_rows, read_head, read_pieces
+from textent_dist.runtime.errors import UserError
 
 _END = "\n</doc>"
 _HEADER = re.compile(r'\s*<doc id="([^"]*)"(?>[^\n]*? url="([^"]*)" title=")([^\n]*)">[ \t\r]*(?:\n|$)')

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textent_dist.corpus.arrays import ranges
+from textent_dist.arrays.ragged import ranges
 from textent_dist.instantiations.encoder.passages import Passage, pair_numbers, phrase_bounds
 from textent_dist.instantiations.encoder.pretrained import Pretrained
 from textent_dist.instantiations.network import Weights

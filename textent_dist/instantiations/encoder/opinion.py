@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from textent_dist.errors import UserError
 from textent_dist.instantiations.encoder.pretrained import Pretrained
 from textent_dist.instantiations.metrics import Thresholds
 from textent_dist.instantiations.network import Weights
+from textent_dist.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from textent_dist.instantiations.encoder.model import PairModel

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.arrays import equal_runs, offsets_of
+from textent_dist.arrays.ragged import equal_runs, offsets_of
 from textent_dist.instantiations.candidates import GROUPINGS, Pairs, Text, Window
 from textent_dist.instantiations.encoder.pretrained import LONGEST
 from textent_dist.instantiations.hints import find_hints

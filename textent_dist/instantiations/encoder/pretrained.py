@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from textent_dist.errors import UserError, import_extra
-from textent_dist.stored import file_sha256
+from textent_dist.io.checksums import file_sha256
+from textent_dist.runtime.errors import UserError, import_extra
 
 FILES = _CONFIG, _TOKENIZER, _WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 EXAMPLE = "intfloat/e5-small-v2"

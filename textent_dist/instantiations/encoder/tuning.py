@@ -10,7 +10,7 @@ from textent_dist.instantiations.encoder.opinion import POSITIVE_WEIGHT
 from textent_dist.instantiations.encoder.passages import PLURAL, Lesson, Passage, phrase_bounds
 from textent_dist.instantiations.encoder.pretrained import Pretrained
 from textent_dist.instantiations.network import Weights, known_loss
-from textent_dist.progress import Progress
+from textent_dist.runtime.progress import Progress
 
 _EPOCHS, _PASSAGES_A_STEP, _LEAST_STEPS = 4, 4, 100
 _LEARNING_RATE, _WARM_UP, _WEIGHT_DECAY = 2e-3, 0.05, 0.01

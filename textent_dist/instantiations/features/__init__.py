@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from textent_dist.errors import UserError
 from textent_dist.instantiations.candidates import Pairs
 from textent_dist.instantiations.encoder.passages import find_passages
 from textent_dist.instantiations.features import comparison, extended, external, paper
 from textent_dist.instantiations.features.block import Block
 from textent_dist.instantiations.features.table import Table
 from textent_dist.instantiations.resources import REMEDIES, Resources
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 
 
 class Source(NamedTuple):

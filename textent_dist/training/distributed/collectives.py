@@ -21,7 +21,7 @@ class BatchExchange(Exchange):
         self.size, self.world = batch_size, comm.get_world_size()
         self.part = -(-batch_size // self.world)
 
-    def sum_and_split(self, shares: Array) -> Array:
+    def reduce_scatter(self, shares: Array) -> Array:
         padded = torch.as_tensor(shares)
         if missing := self.part * self.world - self.size:
             padded = torch.nn.functional.pad(padded, (0, 0, 0, missing))
@@ -30,7 +30,7 @@ class BatchExchange(Exchange):
             comm.reduce_scatter_tensor(part, padded)
         return _like(shares, part)
 
-    def join(self, part: Array) -> Array:
+    def all_gather(self, part: Array) -> Array:
         return _like(part, self._gather(torch.as_tensor(part))[: self.size])
 
     def merge_log_sums(self, log_sums: Array) -> Array:

@@ -15,17 +15,17 @@ import numpy as np
 import torch
 from deepspeed import comm
 
-from textent_dist.errors import UserError
 from textent_dist.kernels.interface import Array, Backend, Optimizer
 from textent_dist.kernels.step import Exchange, Projection
-from textent_dist.training.config import RunConfig
+from textent_dist.runtime.errors import UserError
 from textent_dist.training.distributed.collectives import BatchExchange, EngineProjection
 from textent_dist.training.distributed.lost import leaving_if_lost
 from textent_dist.training.distributed.monitors import DeepSpeedMonitors
-from textent_dist.training.distributed.neighbours import SharedMemoryExchange
 from textent_dist.training.distributed.placement import Placement
 from textent_dist.training.distributed.rendezvous import meet
+from textent_dist.training.distributed.shared_memory import SharedMemoryExchange
 from textent_dist.training.ranks import Monitors, Ranks, Result, explain
+from textent_dist.training.sections import RunConfig
 
 SECONDS_BETWEEN_BEATS = 0.25
 
@@ -54,12 +54,12 @@ class DeepSpeedRanks(Ranks):
     def cores(self) -> int:
         return max(1, super().cores // self._sharing_cores)
 
-    def each(self, work: Callable[[], Result]) -> Result:
+    def run_on_all(self, work: Callable[[], Result]) -> Result:
         """While any rank works, all exchange a beat in another thread, so that only silence times out."""
         ended = threading.Event()
 
         def beat() -> None:
-            while self.total(np.array([not ended.wait(SECONDS_BETWEEN_BEATS)], np.float64))[0]:
+            while self.reduce_sum(np.array([not ended.wait(SECONDS_BETWEEN_BEATS)], np.float64))[0]:
                 pass
 
         beating, failure = threading.Thread(target=beat, daemon=True), None
@@ -80,7 +80,7 @@ class DeepSpeedRanks(Ranks):
         texts = self._gather(torch.frombuffer(bytearray(text.ljust(longest)), dtype=torch.uint8))
         return [json.loads(row.tobytes()) for row in texts]
 
-    def total(self, values: np.ndarray) -> np.ndarray:
+    def reduce_sum(self, values: np.ndarray) -> np.ndarray:
         return self._gather(torch.from_numpy(values)).sum(0)
 
     def exchange(self, backend: Backend, batch_size: int, width: int) -> Exchange:
@@ -95,7 +95,7 @@ class DeepSpeedRanks(Ranks):
         return EngineProjection(backend, matrix, optimizer, self._timeout)
 
     def monitors(self, folder: Path, earlier: Path) -> "closing[Monitors]":
-        return closing(self.each(lambda: DeepSpeedMonitors(self._settings, folder, earlier)))
+        return closing(self.run_on_all(lambda: DeepSpeedMonitors(self._settings, folder, earlier)))
 
     def close(self) -> None:
         if self._settings.get("comms_logger", {}).get("enabled"):

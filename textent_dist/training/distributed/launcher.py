@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from textent_dist.config import Config
 from textent_dist.kernels.backends import has_gpu
-from textent_dist.progress import log
+from textent_dist.runtime.progress import log
+from textent_dist.training.config import Config
 from textent_dist.training.distributed.placement import Placement
 from textent_dist.training.distributed.settings import read_settings
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from textent_dist.progress import log
+from textent_dist.runtime.progress import log
 
 
 @contextmanager

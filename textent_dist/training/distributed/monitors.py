@@ -9,8 +9,8 @@ from typing import Any
 from deepspeed.monitor.config import get_monitor_config
 from deepspeed.monitor.monitor import MonitorMaster
 
-from textent_dist.errors import UserError
-from textent_dist.progress import log
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 from textent_dist.training.distributed.settings import MONITORS
 from textent_dist.training.ranks import Monitors
 

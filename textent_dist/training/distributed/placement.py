@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from textent_dist.errors import UserError
+from textent_dist.runtime.errors import UserError
 
 LOOPBACK = "127.0.0.1"
 

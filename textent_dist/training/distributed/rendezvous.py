@@ -7,7 +7,7 @@ from datetime import timedelta
 import psutil
 import torch.distributed
 
-from textent_dist.errors import UserError
+from textent_dist.runtime.errors import UserError
 from textent_dist.training.distributed.placement import LOOPBACK, Placement
 
 MIN_SECONDS = 120

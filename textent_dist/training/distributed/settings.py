@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from textent_dist.config import SHIPPED
-from textent_dist.errors import UserError, suggestion
+from textent_dist.runtime.errors import UserError, suggestion
+from textent_dist.training.config import SHIPPED
 
 MONITORS = ("tensorboard", "csv_monitor", "wandb", "comet")
 _FREE = (*MONITORS, "comms_logger")

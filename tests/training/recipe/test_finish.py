@@ -1,0 +1,62 @@
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from tests.training.recipe.topics import TOPICS, fresh_passages, prepared
+from textent_dist import TextEnt
+from textent_dist.arrays.vectors import unit_rows
+from textent_dist.corpus.block import join_blocks
+from textent_dist.evaluation.retrieval import rank_metrics
+from textent_dist.io.tensors import Pieces
+from textent_dist.training import terms
+from textent_dist.training.postprocessing import finish_tables, new_entity_vectors
+
+
+def finish(data, tables, config):
+    finished = finish_tables(data, tables, config.model, config.finish)
+    return {name: np.vstack([*table.runs]) if isinstance(table, Pieces) else table for name, table in finished.items()}
+
+
+def topic_contrast(entities):
+    centred, topics = unit_rows(entities - entities.mean(0)), np.arange(len(entities)) % TOPICS
+    cosines, same = centred @ centred.T, topics[:, None] == topics
+    return cosines[same].mean() - cosines[~same].mean()
+
+
+@pytest.mark.parametrize(("variant", "share"), [("full", 10**9), ("word", 10**9), ("full", 12_000)])
+def test_the_finish_brings_out_topics_and_keeps_retrieval(data, start, monkeypatch, variant, share):
+    tables, config = start(data, {"model.variant": variant})
+    monkeypatch.setattr(terms, "SHARE_WORDS", share)
+    finished = finish(data, tables, config)
+    before, after = (
+        rank_metrics(
+            TextEnt(data.vocabulary, some, asdict(config)).encode(fresh_passages()), some["targets"], np.arange(120)
+        )["mrr"]
+        for some in (tables, finished)
+    )
+    assert after > before - 0.1
+    assert topic_contrast(finished["targets"]) > topic_contrast(tables["targets"]) + 0.3
+    np.testing.assert_allclose(np.linalg.norm(finished["targets"], axis=1), 0.6 * 48**0.5, rtol=1e-4)
+
+
+def test_the_papers_recipe_saves_what_it_trained(data, start):
+    tables, config = start(data, {"init.method": "random"}, "paper")
+    finished = finish(data, tables, config)
+    assert finished.keys() == tables.keys() and all(finished[name] is tables[name] for name in tables)
+
+
+def test_a_saved_model_places_a_document_beside_its_entity(data, start):
+    tables, config = start(data)
+    saved, block = finish(data, tables, config), join_blocks([data.read_block(number) for number in range(12)])
+    placed = new_entity_vectors(block, len(data.vocabulary.words), saved, config.model, config.finish)
+    assert rank_metrics(placed, saved["targets"], block.targets)["mrr"] > 0.95
+    np.testing.assert_allclose(np.linalg.norm(placed, axis=1), np.linalg.norm(saved["targets"], axis=1), rtol=1e-3)
+
+
+@pytest.mark.parametrize("text", ["same", "page {}"])
+def test_a_corpus_without_topics_gives_finite_tables(tmp_path, start, text):
+    data = prepared(tmp_path, ({"title": "!" * (1 + number), "text": text.format(number)} for number in range(9)))
+    finished = finish(data, *start(data))
+    assert all(np.isfinite(table).all() for table in finished.values())
+    assert finished["targets"].any(1).all()

@@ -1,0 +1,1 @@
+"""Text classification: labelled texts, fine-tuning and the baselines."""

@@ -1,0 +1,105 @@
+"""Texts as weighted bags of words and entities, over a data set's own vocabulary."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from textent_dist.arrays.interner import Interner
+from textent_dist.arrays.ragged import offsets_of, owners, ranges
+from textent_dist.arrays.strings import Strings, StringTable
+from textent_dist.corpus.tokenizer import Tokenizer
+from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.evaluation.classification.labelled import Labelled
+from textent_dist.kernels.interface import Bags
+
+PAPER_MIN_COUNT = 5
+SMALL_SET = 2000
+"""A set of fewer texts keeps all its words: at the paper's count it would lose most of them."""
+BAGS_A_TEXT = 2
+"""Bag 2i holds text i's words, and bag 2i + 1 its entities."""
+_TEXTS_AT_ONCE = 1024
+_COUNT_POWER = 0.35
+_OPENING_BONUS, _OPENING_WORDS = 2.0, 60.0
+
+
+@dataclass(frozen=True)
+class Bagger:
+    """Ids number the words and then the entities."""
+
+    tokenizer: Tokenizer
+    words: StringTable
+    entities: StringTable
+
+    @classmethod
+    def count(cls, texts: Labelled, tokenizer: Tokenizer, variant: str, min_count: int = 0) -> Self:
+        min_count = min_count or (PAPER_MIN_COUNT if len(texts) >= SMALL_SET else 1)
+        words = (tokenizer.split(run).strings for run in _runs(texts.texts if variant != "entity" else []))
+        entities = [Strings.from_strings(chain.from_iterable(texts.entities if variant != "word" else []))]
+        return cls(tokenizer, _frequent(words, min_count), _frequent(iter(entities), min_count))
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, variant: str) -> Self:
+        none = StringTable.of([])
+        words, entities = vocabulary.words, vocabulary.contexts
+        return cls(
+            vocabulary.tokenizer, none if variant == "entity" else words, none if variant == "word" else entities
+        )
+
+    def __len__(self) -> int:
+        return len(self.words) + len(self.entities)
+
+    def tokens(self, texts: Sequence[str], entities: Sequence[Sequence[str]]) -> Bags:
+        """Every known occurrence, in text order, with the weight 1."""
+        runs = [self.tokenizer.ids(run, self.words) for run in _runs(texts)]
+        word_owners = owners(offsets_of(np.concatenate([np.diff(offsets) for offsets, _ in runs])))
+        linked = self.entities.find_all(Strings.from_strings(chain.from_iterable(entities)))
+        entity_owners = owners(offsets_of(map(len, entities)))[linked >= 0]
+        bag = np.concatenate([BAGS_A_TEXT * word_owners, BAGS_A_TEXT * entity_owners + 1])
+        ids = np.concatenate([*(ids for _, ids in runs), linked[linked >= 0] + len(self.words)])
+        ids = ids[np.argsort(bag, kind="stable")]
+        return _bags(bag, BAGS_A_TEXT * len(texts), ids, np.ones(len(ids)))
+
+
+def _runs(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (texts[first : first + _TEXTS_AT_ONCE] for first in range(0, len(texts), _TEXTS_AT_ONCE))
+
+
+def _frequent(runs: Iterator[Strings], min_count: int) -> StringTable:
+    seen = Interner()
+    counts = np.bincount(np.concatenate([np.zeros(0, np.int32), *map(seen.add, runs)]))
+    return StringTable.of(seen.table.take(np.flatnonzero(counts >= min_count)))
+
+
+def _bags(bag: np.ndarray, count: int, ids: np.ndarray, weights: np.ndarray) -> Bags:
+    offsets = offsets_of(np.bincount(bag, minlength=count), np.int32)
+    return Bags(offsets, ids.astype(np.int32, copy=False), weights.astype(np.float32, copy=False))
+
+
+def dampened(tokens: Bags) -> Bags:
+    """One entry for each id of a bag. Repeats add less and less, and an id weighs more the earlier it first comes."""
+    bag = owners(tokens.offsets)
+    _, first, counts = np.unique(bag.astype(np.int64) << 32 | tokens.rows, return_index=True, return_counts=True)
+    bag = bag[first]
+    bonus = np.where(bag % BAGS_A_TEXT, 0, _OPENING_BONUS) * np.exp((tokens.offsets[bag] - first) / _OPENING_WORDS)
+    return _bags(bag, len(tokens.offsets) - 1, tokens.rows[first], counts**_COUNT_POWER * (1 + bonus))
+
+
+def take_texts(bags: Bags, texts: np.ndarray) -> Bags:
+    chosen = (BAGS_A_TEXT * texts[:, None] + np.arange(BAGS_A_TEXT)).ravel()
+    lengths = np.diff(bags.offsets)[chosen]
+    entries = ranges(bags.offsets[chosen], lengths)
+    return Bags(offsets_of(lengths, np.int32), bags.rows[entries], bags.weights[entries])
+
+
+def normalised(bags: Bags, id_weights: np.ndarray, unit_length: bool, kept: np.ndarray | slice = slice(None)) -> Bags:
+    """The `kept` entries, times their ids' weights: each bag as a mean, or each text at length 1."""
+    bag, ids = owners(bags.offsets)[kept], bags.rows[kept]
+    weights = bags.weights[kept] * id_weights[ids]
+    if unit_length:
+        totals = np.sqrt(np.bincount(bag // BAGS_A_TEXT, weights * weights))[bag // BAGS_A_TEXT]
+    else:
+        totals = np.bincount(bag, weights)[bag]
+    return _bags(bag, len(bags.offsets) - 1, ids, weights / totals)

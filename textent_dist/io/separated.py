@@ -1,0 +1,198 @@
+"""CSV and TSV as people save them: with any usual separator, a title above the header, or no header at all."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from statistics import mode
+from typing import NamedTuple
+
+from textent_dist.io.columns import Row, column_key, header_keys, no_column
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
+
+_SEPARATORS = "\t,;|"
+_HEAD_LINES = 30
+_DECLARED = re.compile(r'"?sep=([^\w\s"]|\t)"?[\s,;]*', re.I)
+_USUAL_HEADINGS = {"id", "name", "entity", "page", "type", "class", "category", "content", "body", "passage", "query"}
+_OFFSET_COLUMNS = {"links", "spans", "lead_end"}
+
+
+class _Layout(NamedTuple):
+    separator: str
+    headings: list[str] | None
+    start: int
+    """The number of lines before the header, or else before the first row."""
+    end: int
+    """The number of lines before the first row."""
+
+
+def separated_rows(
+    lines: Iterator[str], path: Path, columns: Sequence[str], positional: bool
+) -> Iterator[tuple[str, Row]]:
+    head, separators = list(islice(lines, _HEAD_LINES)), _SEPARATORS
+    if head and (declared := _DECLARED.fullmatch(head[0])):
+        head[0], separators = "\n", declared[1]
+    if not "".join(head).strip(f" \r\n{separators}"):
+        if any(line.strip(f" \r\n{separators}") for line in lines):
+            raise UserError(f"{path} begins with {_HEAD_LINES} or more empty rows; remove them")
+        return
+    layout = _with_header(head, separators, columns) or _without_header(head, separators, columns, path, positional)
+    separator, headings = layout.separator, layout.headings
+    _report_above(head[: layout.start], layout, path, len(headings or columns))
+    keys = list(map(column_key, headings or columns))
+    if twice := [column for column in columns if keys.count(column) > 1]:
+        raise UserError(f"{path}, line {layout.start + 1} has two columns named {twice[0]!r}; rename one")
+    names, unread = header_keys(headings or columns), _empty_columns(keys, head[layout.end :], separator)
+    # A text's own first spaces count where another cell holds offsets into it.
+    trim = _OFFSET_COLUMNS.isdisjoint(keys) or f"{separator} " in head[layout.start]
+    needed, width, warned = max(map(keys.index, columns), default=0) + 1, len(names), False
+    for number, cells in _checked_records(chain(head[layout.end :], lines), separator, trim, path, layout.end):
+        # In a table of one column, "" is an empty value, and no blank line.
+        if not any(map(str.strip, cells)) and not (len(cells) == width == 1):
+            continue
+        if headings and width > 1 and cells[1:] == headings[1:] and cells[0].strip('\ufeff"') == headings[0]:
+            continue  # the header again, in exports that were joined end to end
+        place, more = f"{path}, line {number}", any(map(str.strip, cells[width:]))
+        if len(cells) < needed or (headings and more):
+            raise UserError(
+                f"{place} has {len(cells)} fields, not {width} ({', '.join(names):.200}); "
+                f"separate them with {separator!r}, and put a field that holds one in double quotes"
+            )
+        row = dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
+        stray = [column for column in unread if row.pop(names[column]).strip()]
+        if (more or stray) and not warned:
+            warned = True
+            log.warning(f"{place} has {len(cells)} fields; with no heading for the rest, only {', '.join(row)} count")
+        yield place, row
+
+
+def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The records that are not blank, each with its last line's number. Lenient, since the separator is a guess."""
+    with suppress(csv.Error):
+        for number, taken, cells in _records(iter(lines), separator, strict=separator == "\t"):
+            if any(map(str.strip, cells)):
+                yield number + len(taken) - 1, cells
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _with_header(head: list[str], separators: str, columns: Sequence[str]) -> _Layout | None:
+    for start, line in enumerate(head):
+        for separator in sorted(separators, key=line.count, reverse=True) if line.strip(f" \r\n{separators}") else ():
+            for length, cells in islice(_sample(head[start:], separator), 1):
+                if set(columns) <= set(map(column_key, cells)):
+                    return _Layout(separator, cells, start, start + length)
+    return None
+
+
+def _without_header(head: list[str], separators: str, columns: Sequence[str], path: Path, positional: bool) -> _Layout:
+    def fit(separator: str) -> tuple[float, int]:
+        """The share of records with enough fields. Of equals, the one that comes first: the other is in the text."""
+        records = [cells for _, cells in _sample(head, separator)]
+        fitting = [cells for cells in records if len(cells) >= len(columns)]
+        return len(fitting) / max(len(records), 1), -sum(len(cells[0]) for cells in fitting)
+
+    separator = separators[0] if len(columns) < 2 or fit(separators[0])[0] > 0.5 else max(separators, key=fit)
+    if not positional:
+        # The likeliest header, to quote in the message, is the first line as wide as most are.
+        separator = max(separators, key=lambda mark: sum(mark in line for line in head))
+        records = list(_sample(head, separator))
+        widths = [_filled(cells) for _, cells in records]
+        number, cells = next((record for record in records if _filled(record[1]) >= mode(widths)), (1, []))
+        found = list(map(column_key, cells))
+        raise no_column(f"{path}, line {number}", next(column for column in columns if column not in found), found)
+    if fit(separator)[0] <= 0.5:
+        raise UserError(f"{path} does not have the columns {', '.join(columns)}; separate them with tabs or commas")
+    start = 0
+    for number, cells in _sample(head, separator):
+        if _filled(cells) < len(columns):
+            start = number
+            continue
+        found = [column_key(cell) for cell in cells if cell.strip()]
+        if not set(columns).isdisjoint(found) or _USUAL_HEADINGS.issuperset(found):
+            raise UserError(
+                f"{path}, line {number} looks like a header, but has {', '.join(found):.200}; "
+                f"begin the file with a header that has {' and '.join(columns)}"
+            )
+        return _Layout(separator, None, start, start)
+    return _Layout(separator, None, 0, 0)
+
+
+def _report_above(lines: list[str], layout: _Layout, path: Path, width: int) -> None:
+    if above := [cells for _, cells in _sample(lines, layout.separator)]:
+        # A row as full as the table's may be data.
+        say = log.warning if not layout.headings or max(map(_filled, above)) >= max(width, 2) else log.info
+        say(f"{path}: the table starts at line {layout.start + 1}; what is above it ({above[0][0]!r:.60}) is not read")
+
+
+def _empty_columns(keys: list[str], lines: list[str], separator: str) -> list[int]:
+    """Spreadsheets save the empty columns around a table too."""
+    used = {column for _, cells in _sample(lines, separator) for column, cell in enumerate(cells) if cell.strip()}
+    return [column for column, key in enumerate(keys) if not key and column not in used]
+
+
+def _checked_records(
+    lines: Iterator[str], separator: str, trim: bool, path: Path, skipped: int
+) -> Iterator[tuple[int, list[str]]]:
+    done, warned = 0, separator != "\t"
+    try:
+        for number, taken, cells in _records(lines, separator, trim):
+            done = number + len(taken) - 1
+            if len(taken) > 1 and not warned and _are_rows(taken, len(cells)):
+                warned = True
+                log.warning(
+                    f"{path}, lines {skipped + number} to {skipped + done} are read as one row, since quotes enclose "
+                    "them; if they are separate rows, remove the quote that opens the field"
+                )
+            if not taken[0].isspace():
+                yield skipped + number, cells
+    except csv.Error as error:
+        place = f"{path}, line {skipped + done + 1}"
+        raise UserError(f"{place}: {error}; check its quotes, and that the file is whole") from None
+
+
+def _records(
+    lines: Iterator[str], separator: str, trim: bool = True, strict: bool = True
+) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each record's first line's number, lines and cells. In TSV, quotes that are not well-formed are just text."""
+    taken: list[str] = []
+
+    def feed(again: list[str]) -> Iterator[str]:
+        for line in chain(again, lines):
+            taken.append(line)
+            yield line
+
+    def parse(source: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(source, delimiter=separator, strict=strict, skipinitialspace=trim)
+
+    def alone(line: str) -> list[str]:
+        with suppress(csv.Error):
+            return next(parse([line]))
+        return line.rstrip("\r\n").split(separator)
+
+    reader, number = parse(feed([])), 1
+    while True:
+        try:
+            cells = next(reader, None)
+        except csv.Error:
+            if separator != "\t" or len(taken[0]) > csv.field_size_limit():
+                raise
+            # Only the line that broke the quoting may begin a quoted field. Reading all again would be quadratic.
+            plain, again = (taken[:-1], taken[-1:]) if len(taken) > 1 else (taken, [])
+            yield from ((at, [line], alone(line)) for at, line in enumerate(plain, number))
+            number, reader = number + len(plain), parse(feed(again))
+        else:
+            if cells is None:
+                return
+            yield number, taken, cells
+            number += len(taken)
+        taken.clear()
+
+
+def _are_rows(lines: list[str], width: int) -> bool:
+    return width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" and '""' not in line for line in lines)

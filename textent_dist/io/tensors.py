@@ -1,0 +1,76 @@
+"""Safetensors files, written in pieces and read as memory maps. The safetensors package does neither for NumPy."""
+
+import json
+import math
+import mmap
+import weakref
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from textent_dist.runtime.errors import UserError
+
+_CODES = {np.dtype(f"{kind}{bits // 8}"): f"{kind.upper()}{bits}" for kind in "iu" for bits in (8, 16, 32, 64)}
+_CODES |= {np.dtype(f"f{bits // 8}"): f"F{bits}" for bits in (16, 32, 64)} | {np.dtype(bool): "BOOL"}
+_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+_ALIGNMENT = 64
+_maps: list[weakref.ref[mmap.mmap]] = []
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """An array that never stands whole in memory: consecutive runs of its rows."""
+
+    shape: tuple[int, ...]
+    runs: Iterable[np.ndarray]
+    dtype: np.dtype = np.dtype(np.float32)  # noqa: RUF009
+
+
+def write_tensors(path: Path, tensors: Mapping[str, np.ndarray | Pieces]) -> None:
+    # The format allows no gaps, so the widest types go first to keep every array aligned.
+    ordered = sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize)
+    header, ends, end = {}, [], 0
+    for name, tensor in ordered:
+        start, end = end, end + math.prod(tensor.shape) * tensor.dtype.itemsize
+        header[name] = {"dtype": _CODES[tensor.dtype], "shape": list(map(int, tensor.shape))}
+        header[name]["data_offsets"] = [int(start), int(end)]
+        ends.append(end)
+    text = json.dumps(header).encode()
+    text += b" " * (-(len(text) + 8) % _ALIGNMENT)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for (name, tensor), end in zip(ordered, ends, strict=True):
+            for run in tensor.runs if isinstance(tensor, Pieces) else [tensor]:
+                file.write(np.ascontiguousarray(run, tensor.dtype).reshape(-1).data)
+            assert file.tell() == 8 + len(text) + end, f"the runs of {name} do not fill its shape"
+
+
+def open_tensors(path: Path) -> dict[str, np.ndarray]:
+    """Read-only arrays over the file's pages, which all processes share."""
+    try:
+        with path.open("rb") as file:
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        _maps.append(weakref.ref(pages, _maps.remove))
+        base = 8 + int.from_bytes(pages[:8], "little")
+        if base > len(pages):
+            raise ValueError("its header is cut short")
+        entries = {name: entry for name, entry in json.loads(pages[8:base]).items() if name != "__metadata__"}
+        tensors, end = {}, 0
+        # Arrays lie end to end, so one wrong number in the header shows.
+        for name, entry in sorted(entries.items(), key=lambda item: item[1]["data_offsets"]):
+            array = np.frombuffer(pages, _DTYPES[entry["dtype"]], math.prod(entry["shape"]), base + end)
+            if entry["data_offsets"] != [end, end + array.nbytes]:
+                raise ValueError(f"{name} is not where its header says")
+            tensors[name], end = array.reshape(entry["shape"]), end + array.nbytes
+        return {name: tensors[name] for name in entries}
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise UserError(f"{path} is missing, cut short or damaged ({error}); copy or make it again") from None
+
+
+def release_pages() -> None:
+    """Stop counting what was read from open files as this process's memory. The arrays stay valid."""
+    for reference in list(_maps):
+        if (pages := reference()) is not None and hasattr(mmap, "MADV_DONTNEED"):
+            pages.madvise(mmap.MADV_DONTNEED)

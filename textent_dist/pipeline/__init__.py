@@ -1,0 +1,1 @@
+"""The whole of `textent train`: from a corpus, through training, to a saved model."""

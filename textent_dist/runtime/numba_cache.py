@@ -1,0 +1,24 @@
+"""Numba keeps compiled code beside the source, or else in the user's cache. With neither, it refuses to import."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from textent_dist.runtime.progress import log
+
+
+def ensure_numba_cache() -> None:
+    """Give a user who can write to neither, as in many containers, a folder for the life of this process."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    if os.environ.get("NUMBA_CACHE_DIR") or any(map(_can_make, [Path(__file__).parents[1], Path(user_cache, "numba")])):
+        return
+    # Private and new, because Numba unpickles what it finds there.
+    os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="textent-numba-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    log.warning("No cache folder can be written, so each run compiles anew; name one in NUMBA_CACHE_DIR")
+
+
+def _can_make(folder: Path) -> bool:
+    return os.access(next(filter(os.path.exists, [folder, *folder.parents])), os.W_OK)

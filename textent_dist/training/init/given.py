@@ -1,0 +1,75 @@
+"""Starts from given vectors: as they are, with uniform noise elsewhere, as in the paper; or blended into another."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from textent_dist.arrays.chunks import row_chunks
+from textent_dist.arrays.vectors import unit_rows
+from textent_dist.corpus.characters import lowered
+from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.tensors import Pieces
+from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
+from textent_dist.training.init.word2vec import ENTITY_PREFIX
+from textent_dist.training.terms import regression
+
+NOISE = 0.05
+WORDS_TO_FIT = 50_000
+
+
+def given_tables(vocabulary: Vocabulary, names: list[str], vectors: np.ndarray, seed: int) -> dict[str, Pieces]:
+    """An entity's one vector starts both its contextual row and, scaled to length 1, its target row."""
+    inputs, targets = match(vocabulary, names)
+    dim = vectors.shape[1]
+    target_runs = map(unit_rows, _runs(targets, vectors, np.random.default_rng([seed, 1])))
+    return {
+        "inputs": Pieces((len(inputs), dim), _runs(inputs, vectors, np.random.default_rng([seed, 0]))),
+        "targets": Pieces((len(targets), dim), target_runs),
+    }
+
+
+def blend_in(inputs: np.ndarray, sources: np.ndarray, vectors: np.ndarray, weight: float) -> None:
+    """Add to each row what its given vector says of it, by a linear map fitted on the commonest words."""
+    rows = np.flatnonzero(sources >= 0)
+    common = rows[:WORDS_TO_FIT]
+    given = unit_rows(vectors[sources[common]])
+    mean = given.mean(0)
+    mapping = regression(given - mean, inputs[common], 0.1)
+    for run in (rows[part] for part in row_chunks(len(rows))):
+        inputs[run] = unit_rows(inputs[run] + weight * unit_rows((unit_rows(vectors[sources[run]]) - mean) @ mapping))
+
+
+def match(vocabulary: Vocabulary, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The name that each input and each target takes, or -1. An exact spelling wins, and then the first in the file."""
+    first_entity = len(vocabulary.words)
+    inputs, targets = np.full(first_entity + len(vocabulary.contexts), -1), np.full(len(vocabulary.targets), -1)
+    for index, name in enumerate(names):
+        if name.startswith(ENTITY_PREFIX):
+            title = name.removeprefix(ENTITY_PREFIX)
+            context, target = vocabulary.find_context(title), vocabulary.find_target(title)
+            if context is not None and inputs[first_entity + context] < 0:
+                inputs[first_entity + context] = index
+            if target is not None and targets[target] < 0:
+                targets[target] = index
+            continue
+        exact = vocabulary.words.find(name)
+        word = exact if exact >= 0 else vocabulary.words.find(lowered(name))
+        if word >= 0 and (exact >= 0 or inputs[word] < 0):
+            inputs[word] = index
+    if names:
+        words, contexts = np.split(inputs, [first_entity])
+        kinds = {"words": words, "contextual entities": contexts, "targets": targets}
+        found = ", ".join(f"{(rows >= 0).sum():,} of {len(rows):,} {kind}" for kind, rows in kinds.items())
+        if (inputs < 0).all() and (targets < 0).all():
+            raise UserError(f"the starting vectors cover {found}; give vectors in the language of the corpus")
+        log.info("Start: vectors for %s", found)
+    return inputs, targets
+
+
+def _runs(sources: np.ndarray, vectors: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
+    for rows in row_chunks(len(sources)):
+        chosen = sources[rows]
+        run = (random.random((len(chosen), vectors.shape[1]), np.float32) * 2 - 1) * NOISE
+        run[chosen >= 0] = vectors[chosen[chosen >= 0]]
+        yield run

@@ -1,0 +1,147 @@
+"""The default start, from the TF-IDF matrix X of documents by words and contextual entities.
+
+Targets C are the documents' coordinates in X's leading singular directions, spread evenly over the sphere. An input
+row is the direction of Xᵀ C: the sum of the targets whose documents hold it. A rare word then points straight at its
+few documents, where a plain SVD would all but drop it.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from textent_dist.arrays.chunks import row_chunks
+from textent_dist.arrays.ragged import offsets_of
+from textent_dist.arrays.strings import Strings
+from textent_dist.arrays.vectors import unit_rows
+from textent_dist.corpus.shards import Dataset
+from textent_dist.runtime.progress import Progress
+from textent_dist.runtime.threads import map_threads
+from textent_dist.training.recipe import SpectralConfig
+from textent_dist.training.sections import ModelConfig
+from textent_dist.training.terms import gram, product, shares, term_matrix
+
+SHARES_IN_MEMORY, LARGEST_TABLE_IN_MEMORY = 16, 1 << 30
+ROWS_A_TASK = 4096
+STEM_LETTERS = 6
+# Directions this much weaker than the strongest, in variance, are rounding: the corpus has fewer documents than d.
+WEAKEST = 1e-10
+
+
+class Share(NamedTuple):
+    """Some rows of X."""
+
+    targets: np.ndarray
+    matrix: sparse.csr_array
+    transposed: sparse.csr_array
+
+
+def spectral_tables(
+    data: Dataset, model: ModelConfig, config: SpectralConfig, id_weights: np.ndarray, seed: int, scratch: Path
+) -> dict[str, np.ndarray]:
+    """The SVD is by subspace iteration: inputs = Xᵀ targets and targets = X inputs, in turn."""
+    vocabulary, random = data.vocabulary, np.random.default_rng(seed)
+    inputs = _zeros(scratch / "inputs", len(id_weights), model.dim)
+    targets = _zeros(scratch / "targets", len(vocabulary.targets), model.dim)
+    random.standard_normal(dtype=np.float32, out=targets)
+
+    with Progress("Spectral start", config.iterations + 2, "passes") as progress:
+        matrix = _Matrix(data, model.variant, id_weights)
+        progress.advance(1)
+        for _ in range(config.iterations):
+            matrix.sum_targets(targets, out=inputs)
+            matrix.sum_inputs(inputs, out=targets)
+            _whiten(targets, centre=False)
+            progress.advance(1)
+        # Whitening and scaling to length 1 undo each other a little, so they take turns.
+        _scale_to_unit(targets)
+        for _ in range(config.spreading):
+            _whiten(targets, centre=len(targets) > model.dim)
+            _scale_to_unit(targets)
+        matrix.sum_targets(targets, out=inputs)
+        _normalize(inputs, vocabulary.words, config.stem_weight)
+        progress.advance(1)
+    return {"inputs": inputs, "targets": targets}
+
+
+class _Matrix:
+    """X, one share of the corpus at a time. Shares beyond the first few are read again for each product."""
+
+    def __init__(self, data: Dataset, variant: str, id_weights: np.ndarray) -> None:
+        self.data, self.variant, self.id_weights = data, variant, id_weights
+        self.first_entity, self.shares = len(data.vocabulary.words), shares(data)
+        self.kept = [self._read(blocks) for blocks in self.shares[:SHARES_IN_MEMORY]]
+
+    def sum_targets(self, targets: np.ndarray, out: np.ndarray) -> None:
+        out[:] = 0
+        for share in self._all():
+            _add_product(out, share.transposed, targets[share.targets])
+
+    def sum_inputs(self, inputs: np.ndarray, out: np.ndarray) -> None:
+        for share in self._all():
+            sums = np.zeros((len(share.targets), out.shape[1]), np.float32)
+            _add_product(sums, share.matrix, inputs)
+            out[share.targets] = sums
+
+    def _all(self) -> Iterator[Share]:
+        return chain(self.kept, map(self._read, self.shares[len(self.kept) :]))
+
+    def _read(self, blocks: range) -> Share:
+        def rows(number: int) -> tuple[np.ndarray, sparse.csr_array]:
+            block = self.data.read_block(number)
+            return block.targets, term_matrix(block, self.first_entity, self.id_weights, self.variant)
+
+        targets, parts = zip(*map_threads(rows, blocks), strict=True)
+        matrix = sparse.vstack(parts, format="csr")
+        return Share(np.concatenate(targets), matrix, matrix.T.tocsr())
+
+
+def _whiten(table: np.ndarray, centre: bool) -> None:
+    """By the symmetric matrix, which does not depend on how the eigenvectors happen to be signed or turned."""
+    mean = (centre * table.mean(0, np.float64)).astype(np.float32)
+    variances, axes = np.linalg.eigh(sum(gram(table[run] - mean) for run in row_chunks(len(table))))
+    kept = variances > max(variances[-1] * WEAKEST, 1e-30)
+    whitening = ((axes[:, kept] / np.sqrt(variances[kept])) @ axes[:, kept].T).astype(np.float32)
+    for run in row_chunks(len(table)):
+        table[run] = (table[run] - mean) @ whitening
+
+
+def _scale_to_unit(table: np.ndarray) -> None:
+    for run in row_chunks(len(table)):
+        table[run] = unit_rows(table[run])
+
+
+def _normalize(inputs: np.ndarray, words: Strings, stem_weight: float) -> None:
+    """Scale rows to length 1. Words that begin alike borrow from each other: a stemmer for any language."""
+    stems: dict[str, int] = {}
+    stem_of = np.array([stems.setdefault(word[:STEM_LETTERS], len(stems)) for word in words], np.int64)
+    stem_of = np.concatenate([stem_of, len(stems) + np.arange(len(inputs) - len(words))])
+    order, sizes = np.argsort(stem_of, kind="stable").astype(np.int32), np.bincount(stem_of)
+    families = sparse.csr_array((np.ones(len(order), np.float32), order, offsets_of(sizes)))
+
+    def normalize(first: int) -> None:
+        some = families[first : first + ROWS_A_TASK]
+        borrowed = np.repeat(stem_weight * unit_rows(product(some, inputs)), np.diff(some.indptr), 0)
+        inputs[some.indices] = unit_rows(unit_rows(inputs[some.indices]) + borrowed)
+
+    map_threads(normalize, range(0, len(sizes), ROWS_A_TASK))
+
+
+def _add_product(out: np.ndarray, matrix: sparse.csr_array, dense: np.ndarray) -> None:
+    # Frequent terms come first, so the runs are cut by entries as well as by rows.
+    work = matrix.indptr + 64 * np.arange(len(out) + 1)
+    edges = np.unique([*np.searchsorted(work, range(0, work[-1], 64 * ROWS_A_TASK)), len(out)])
+
+    def add(rows: slice) -> None:
+        out[rows] += product(matrix[rows], dense)
+
+    map_threads(add, map(slice, edges, edges[1:]))
+
+
+def _zeros(path: Path, rows: int, dim: int) -> np.ndarray:
+    if 4 * rows * dim <= LARGEST_TABLE_IN_MEMORY:
+        return np.zeros((rows, dim), np.float32)
+    return np.memmap(path, np.float32, "w+", shape=(rows, dim))

@@ -1,0 +1,96 @@
+"""Vectors in word2vec's format, with entities named as Wikipedia2Vec names them."""
+
+import re
+from array import array
+from pathlib import Path
+
+import numpy as np
+
+from textent_dist.io.files import open_text, read_head
+from textent_dist.runtime.errors import UserError
+
+ENTITY_PREFIX = "ENTITY/"
+_HEADER = re.compile(rb"\s*(\d{1,12})[ \t]+(\d{1,6})[ \t\r]*\n")
+_CONTROL = re.compile(rb"[\0-\x08]")
+_FRACTION = re.compile(r"\s-?\d+\.\d{3,}(e[-+]?\d+)?$")
+_MOST_COMPRESSION = 100
+
+
+def entity_name(title: str) -> str:
+    return ENTITY_PREFIX + "_".join(title.split())
+
+
+def read_word2vec(path: Path) -> tuple[list[str], np.ndarray]:
+    """Names and vectors from a binary file, or from a text file with or without the header line."""
+    names, vectors = _read_binary(path) if _is_binary(path) else _read_text(path)
+    if not vectors.size:
+        raise UserError(f"{path} holds no vectors; each line must be a name and its numbers")
+    if not (finite := np.isfinite(vectors).all(1)).all():
+        raise UserError(f"{path}: the vector of {names[finite.argmin()]} is not finite; remove it")
+    return names, vectors
+
+
+def _is_binary(path: Path) -> bool:
+    """By its content, since a text file that is read as binary gives numbers too."""
+    head = read_head(path)
+    if not (header := _HEADER.match(head)):
+        if _CONTROL.search(head) and ".bin" in path.name.lower():
+            raise UserError(f"{path} is not in word2vec's binary format; of a fastText model, give the .vec file")
+        return False
+    count, dim = map(int, header.groups())
+    numbers = head[header.end() :].lstrip().partition(b"\n")[0].split()[1:][-dim:]
+    if len(numbers) == dim and not b"".join(numbers).strip(b"+-.,0123456789eE"):
+        return False
+    binary = bool(_CONTROL.search(head)) or ".bin" in path.name.lower()
+    # gensim makes room for all that the header promises.
+    if binary and 4 * count * max(dim, 1) > _MOST_COMPRESSION * path.stat().st_size:
+        raise UserError(f"{path} is too small for the {count:,} vectors of its first line; copy it again")
+    return binary
+
+
+def _read_binary(path: Path) -> tuple[list[str], np.ndarray]:
+    from gensim.models import KeyedVectors
+
+    try:
+        loaded = KeyedVectors.load_word2vec_format(str(path.resolve()), binary=True, unicode_errors="replace")
+    except (ValueError, EOFError, OSError) as error:
+        raise UserError(f"{path} is not in word2vec's binary format ({error}); save the vectors as text") from None
+    names = [name for name in loaded.index_to_key if name is not None]  # gensim leaves a gap for a repeated name
+    return names, loaded.vectors[: len(names)]
+
+
+def _read_text(path: Path) -> tuple[list[str], np.ndarray]:
+    names: list[str] = []
+    values, promised, dim = array("f"), None, 0
+    with open_text(path) as lines, np.errstate(over="ignore"):
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            if not dim:
+                if header := _HEADER.fullmatch(line.rstrip().encode() + b"\n"):
+                    promised, dim = map(int, header.groups())
+                    continue
+                dim = max(len(line.rstrip().split("\t", 1)[-1].split()) - ("\t" not in line.rstrip()), 1)
+            name, numbers = _fields(line, dim)
+            try:
+                values.frombytes(np.array(numbers, np.float32).reshape(dim).tobytes())
+            except ValueError:
+                raise UserError(
+                    f"{path}, line {number}: expected a name and {dim} numbers such as -0.25, with spaces between; "
+                    "give vectors in word2vec's format"
+                ) from None
+            names.append(name)
+    if promised is not None and promised != len(names):
+        raise UserError(f"{path} holds {len(names):,} vectors, and its first line says {promised:,}; copy it again")
+    return names, np.frombuffer(values, np.float32).reshape(len(names), dim)
+
+
+def _fields(line: str, dim: int) -> tuple[str, list[str]]:
+    """A name may hold spaces, or be one. It ends at a tab, or else before the last `dim` numbers."""
+    name, tab, rest = line.rstrip().partition("\t")
+    if tab:
+        return name, rest.split()
+    fields = line.rsplit(None, dim)
+    if len(fields) <= dim and line[0].isspace():
+        return line[0], fields
+    return fields[0], [] if " " in fields[0] and _FRACTION.search(fields[0]) else fields[1:]
