@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.commands import Measured, measure
+from textent_dist.corpus.readers import source_documents
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.shards import Dataset
 from textent_dist.io.atomic import atomic_path
@@ -49,7 +50,7 @@ def shared_links(data: Dataset, database: Path, titles: int) -> tuple[int, int]:
 
     peer, site = DumpDB(str(database)), Site.unknown()
     theirs = both = 0
-    for _, document in zip(range(titles), data.source_documents(), strict=False):
+    for _, document in zip(range(titles), source_documents(data), strict=False):
         if document.redirect is None:
             links = (link for paragraph in peer.get_paragraphs(document.title) for link in paragraph.wiki_links)
             # The peer capitalises the prefixes of other languages, and takes categories and files for articles.

@@ -24,7 +24,7 @@ import numpy as np
 from benchmarks.evaluation import wikipedia2vec_peer
 from benchmarks.evaluation.wikispeedia import write_corpus
 from textent_dist.corpus.prepare import prepare
-from textent_dist.corpus.readers import read_documents
+from textent_dist.corpus.readers import read_documents, source_documents
 from textent_dist.corpus.shards import Dataset
 from textent_dist.evaluation import baselines
 from textent_dist.evaluation.baselines import Embedding
@@ -95,7 +95,7 @@ class Setting:
 
     def peers(self) -> Iterator[Row]:
         sparse = baselines.tfidf(
-            self.data.source_documents() if self.name == "enwiki" else read_documents([self.corpus])
+            source_documents(self.data) if self.name == "enwiki" else read_documents([self.corpus])
         )
         yield "Sparse TF-IDF", lambda _: sparse, 1
         yield "TF-IDF with SVD", lambda seed: baselines.truncated_svd(sparse, seed=seed), self.options.seeds

@@ -6,7 +6,7 @@ import pytest
 
 from tests.corpus.samples import article, prepared, whole, write_jsonl
 from textent_dist import UserError
-from textent_dist.corpus.readers import ReadOptions, partitions
+from textent_dist.corpus.readers import ReadOptions, partitions, source_documents
 from textent_dist.io.rows import write_rows
 
 OPTIONS = ReadOptions(title_column="name", text_column="body", id_column="key")
@@ -31,7 +31,7 @@ def test_both_ways_make_the_same_data(tmp_path, suffix, more):
     quick = prepared(path, tmp_path / "quick", options=OPTIONS)
     plain = prepared(path, tmp_path / "plain", options=OPTIONS, annotate=lambda document: document)
     assert [field.tolist() for field in whole(quick)] == [field.tolist() for field in whole(plain)]
-    assert list(quick.source_documents()) == list(plain.source_documents())
+    assert list(source_documents(quick)) == list(source_documents(plain))
     assert quick.vocabulary.target_digests.tolist() == plain.vocabulary.target_digests.tolist()
 
 

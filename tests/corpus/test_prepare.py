@@ -10,7 +10,7 @@ from tests.isolation import run_isolated
 from textent_dist import UserError
 from textent_dist.corpus.document import Link
 from textent_dist.corpus.inspection import inspect_dataset
-from textent_dist.corpus.readers import parts
+from textent_dist.corpus.readers import parts, source_documents
 from textent_dist.runtime.parallel import Workers
 
 RECORDS = [
@@ -58,7 +58,7 @@ def test_the_default_keeps_every_article_word_and_link(corpus):
     assert (vocabulary.word_counts[word], vocabulary.word_documents[word]) == (4, 3)
     assert (vocabulary.context_counts[context], vocabulary.context_documents[context]) == (3, 2)
     assert vocabulary.target_digests.tolist() == [
-        document.digest() for document in data.source_documents() if document.title in vocabulary.targets
+        document.digest() for document in source_documents(data) if document.title in vocabulary.targets
     ]
 
 
@@ -104,7 +104,7 @@ def test_held_out_passages_reach_no_stage(tmp_path):
         article(f"T{n}", " ".join(f"d{n}w{word} t{n}" for word in range(30 if n == 0 else 60)), "T0") for n in range(9)
     ]
     data = prepared(write_jsonl(tmp_path / "c.jsonl", records), settings={"holdout": 4})
-    sources = list(data.source_documents())
+    sources = list(source_documents(data))
     assert len(data.queries()) == 4
     for target, query in data.queries():
         words, source = query.split(), sources[target]

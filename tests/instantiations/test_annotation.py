@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -58,7 +59,7 @@ def test_other_files_and_second_writers_are_refused(tmp_path):
         Journal(tmp_path / "notes.txt")
     assert (tmp_path / "notes.txt").read_text() == "precious"
     with open_journal(tmp_path / "a.jsonl"), pytest.raises(UserError, match="another run is writing"):
-        open_journal(tmp_path / "a.jsonl").__enter__()
+        ThreadPoolExecutor(1).submit(open_journal(tmp_path / "a.jsonl").__enter__).result()
 
 
 def test_likeliest_first(detector, tmp_path):

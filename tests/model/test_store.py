@@ -51,14 +51,6 @@ def test_a_damaged_file_is_named(folder, name, damage, reason):
         TextEnt.load(folder)
 
 
-def test_large_files_are_checksummed_on_request(folder, monkeypatch):
-    monkeypatch.setattr("textent_dist.io.stored.ALWAYS_VERIFIED_BYTES", 0)
-    flip_last_bit(folder / FILES[1])
-    TextEnt.load(folder)
-    with pytest.raises(UserError, match="checksum"):
-        TextEnt.load(folder, verify=True)
-
-
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -11,6 +11,7 @@ import pytest
 from tests.fuzzing import results
 from textent_dist import Linker, TextEnt, UserError
 from textent_dist.corpus.inspection import inspect_dataset
+from textent_dist.corpus.readers import source_documents
 from textent_dist.corpus.shards import Dataset
 from textent_dist.evaluation.classifier import Classifier
 from textent_dist.io.tensors import open_tensors, write_tensors
@@ -18,7 +19,7 @@ from textent_dist.linking.index import Index
 
 RELEASE = Path(__file__).with_name("0.1.0")
 USES = {
-    "data": lambda folder: [inspect_dataset(Dataset(folder))["document"], list(Dataset(folder).source_documents())],
+    "data": lambda folder: [inspect_dataset(Dataset(folder))["document"], list(source_documents(Dataset(folder)))],
     "model": lambda folder: TextEnt.load(folder).search("rings of ice"),
     "linker": lambda folder: Linker.load(folder).annotate("Mercury and Terra orbit the Sun.", 0),
     "classifier": lambda folder: Classifier.load(folder).predict(["a soft metal"])[1].tolist(),

@@ -11,6 +11,7 @@ import pytest
 from tests.instantiations.conftest import english  # noqa: F401
 from tests.instantiations.news import EU, story
 from textent_dist import Linker, TextEnt, train
+from textent_dist.corpus.readers import source_documents
 from textent_dist.corpus.shards import Dataset
 from textent_dist.evaluation.classifier import Classifier
 from textent_dist.evaluation.report import render_report
@@ -45,7 +46,7 @@ def test_data_set(release):
     assert " ".join(vocabulary.words[word] for word in words).startswith("titan is a large moon of saturn it has")
     assert [vocabulary.targets[link] for link in links] == ["Saturn", "Mercury (planet)"]
     pages = map(json.loads, (HERE / "pages.jsonl").read_text(encoding="utf-8").splitlines())
-    assert [document.text for document in data.source_documents()] == [page["text"] for page in pages]
+    assert [document.text for document in source_documents(data)] == [page["text"] for page in pages]
 
 
 @pytest.mark.parametrize("approximate", [False, True])

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -213,7 +214,7 @@ def test_a_damaged_shard_is_named(data, tmp_path):
 
 @pytest.mark.parametrize(("out", "work", "message"), [("model", "other", "--out"), ("other", "work", "--work")])
 def test_a_second_run_is_refused(data, tmp_path, out, work, message):
-    with Work(tmp_path / "model", tmp_path / "work").claimed():
+    with Work(tmp_path / "model", tmp_path / "work").claimed(), ThreadPoolExecutor(1) as other_run:
         with pytest.raises(UserError, match=f"another run is .*{message}"):
-            train(data, tmp_path / out, overrides=SMALL, work=tmp_path / work)
+            other_run.submit(train, data, tmp_path / out, overrides=SMALL, work=tmp_path / work).result()
         assert (tmp_path / "work" / "work.json").exists()

@@ -21,7 +21,6 @@ import numpy as np
 
 from textent_dist.corpus.block import Block, join_blocks, slice_block
 from textent_dist.corpus.config import CorpusConfig
-from textent_dist.corpus.document import Document
 from textent_dist.corpus.vocabulary import TENSORS, VOCABULARY, Vocabulary
 from textent_dist.io.atomic import atomic_path
 from textent_dist.io.checksums import describe_file
@@ -105,13 +104,8 @@ class Dataset:
         """The passages that `corpus.holdout` kept from training, each with its document's target."""
         return list(map(tuple, json.loads(self.file(QUERIES).read_bytes()))) if QUERIES in self._files else []
 
-    def source_documents(self) -> Iterator[Document]:
-        """The documents as they were read, redirects and filtered ones too, without the held-out passages."""
-        from textent_dist.corpus.readers import ReadOptions, read_documents
-
-        return read_documents(self.source_files(), ReadOptions(format="jsonl"))
-
     def source_files(self) -> list[Path]:
+        """The documents as they were read, redirects and filtered ones too, without the held-out passages."""
         names = [name for name in self._files if name.startswith(SOURCE)]
         return list(map(self.file, names or [SOURCE]))
 

@@ -53,7 +53,7 @@ def scratch_folder(out: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def exclusive(lock: Path, activity: str, option: str = "output") -> Iterator[None]:
+def exclusive(lock: Path, activity: str, option: str = "--out") -> Iterator[None]:
     """Hold the file `lock`, or refuse at once if another run does. A killed run's lock ends with it."""
     from filelock import FileLock, Timeout
 

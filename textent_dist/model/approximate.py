@@ -8,6 +8,7 @@ import numpy as np
 
 from textent_dist.arrays.vectors import unit_rows
 from textent_dist.io.atomic import atomic_path
+from textent_dist.io.cache_keys import cache_key
 from textent_dist.io.checksums import check_files, describe_files
 from textent_dist.io.files import check_name
 from textent_dist.io.stored import StoredFormat
@@ -109,4 +110,5 @@ def _padded(units: np.ndarray) -> np.ndarray:
 
 
 def _entities(folder: Path) -> str:
-    return MODEL.read(folder)["files"][ENTITIES]["sha256"]
+    entry = MODEL.read(folder)["files"][ENTITIES]
+    return entry.get("sha256") or cache_key(entry)

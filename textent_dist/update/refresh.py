@@ -12,6 +12,7 @@ from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.entities import Entities
 from textent_dist.corpus.prepare import prepare
+from textent_dist.corpus.readers import source_documents
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.shards import Dataset
 from textent_dist.corpus.vocabulary import Vocabulary
@@ -101,7 +102,7 @@ def _write_updated(folder: Path, model: TextEnt, data: Dataset, full: bool) -> C
 def _redirects(model: TextEnt, data: Dataset) -> dict[int, list[str]]:
     """The input's redirects to pages that it lacks, by the model's row."""
     redirects: dict[int, list[str]] = {}
-    for document in data.source_documents():
+    for document in source_documents(data):
         if document.redirect is None or data.vocabulary.find_target(document.title) is not None:
             continue
         if document.title in model.vocabulary.targets:

@@ -8,6 +8,7 @@ from textent_dist.corpus.readers.inputs import PAGE_FORMATS, Source, find_source
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import Part
 from textent_dist.corpus.readers.rows import jsonl_parts, table_parts
+from textent_dist.corpus.shards import Dataset
 from textent_dist.runtime.parallel import Workers
 
 __all__ = ["Part", "ReadOptions", "find_sources", "partitions", "read_documents", "read_partition"]
@@ -53,3 +54,8 @@ def read_partition(part: Part) -> Iterator[Document]:
 def read_documents(inputs: Inputs, options: ReadOptions = ReadOptions()) -> Iterator[Document]:  # noqa: B008
     for part in partitions(inputs, options):
         yield from read_partition(part)
+
+
+def source_documents(data: Dataset) -> Iterator[Document]:
+    """The documents that a data set was prepared from."""
+    return read_documents(data.source_files(), ReadOptions(format="jsonl"))

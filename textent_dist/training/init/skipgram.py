@@ -9,7 +9,7 @@ from gensim.models import Word2Vec
 from gensim.models.callbacks import CallbackAny2Vec
 
 from textent_dist.corpus.document import Document
-from textent_dist.corpus.readers import ReadOptions, read_documents
+from textent_dist.corpus.readers import ReadOptions, read_documents, source_documents
 from textent_dist.corpus.shards import Dataset, is_dataset
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.runtime.errors import UserError
@@ -27,7 +27,7 @@ def train_skipgram(data: Dataset, init: InitConfig, dim: int, seed: int, scratch
     if init.corpus and not is_dataset(init.corpus):
         documents = read_documents([init.corpus], ReadOptions())
     else:
-        documents = (Dataset(init.corpus) if init.corpus else data).source_documents()
+        documents = source_documents(Dataset(init.corpus) if init.corpus else data)
     text, settings = scratch / "skipgram.txt", init.skipgram
     with text.open("w", encoding="utf-8") as lines:
         for tokens in linked_tokens(documents, data.vocabulary):
