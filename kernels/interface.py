@@ -180,6 +180,14 @@ class Backend(ABC):
     def matrix_gradient(self, pooled: Array, gradient: Array) -> Array: ...
 
     @abstractmethod
+    def scaled_sum(self, pooled: Array, scales: Array) -> Array:
+        """`project` with the matrix [a·I, b·I], where `scales` is [a, b]."""
+
+    @abstractmethod
+    def scaled_sum_backward(self, scales: Array, gradient: Array) -> Array:
+        """The gradient of `pooled`."""
+
+    @abstractmethod
     def normalize(self, vectors: Array) -> tuple[Array, Array]:
         """Unit vectors, and the inverse lengths."""
 

@@ -33,6 +33,14 @@ class TorchArrays(k.Backend):
     def matrix_gradient(self, pooled: Tensor, gradient: Tensor) -> Tensor:
         return gradient.T @ pooled
 
+    def scaled_sum(self, pooled: Tensor, scales: Tensor) -> Tensor:
+        words, entities = pooled.chunk(2, 1)  # each [batch, d]
+        return torch.addcmul(scales[0] * words, scales[1], entities)
+
+    def scaled_sum_backward(self, scales: Tensor, gradient: Tensor) -> Tensor:
+        grad_bags = scales[:, None] * gradient[:, None, :]  # [batch, 2, d]
+        return grad_bags.flatten(1)
+
 
 class ReferenceBackend(TorchArrays):
     name = "reference"

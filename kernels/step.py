@@ -38,8 +38,48 @@ class Projection:
     def backward(self, gradient: Array) -> Array:
         return self.backend.project_backward(self.table.values, gradient)
 
+    def learn(self, pooled: Array, gradient: Array) -> None:
+        """Update W from the input of `forward` and the gradient of its output."""
+        self.update(self.backend.matrix_gradient(pooled, gradient))
+
     def update(self, matrix_gradient: Array) -> None:
         self.backend.update(self.table, self._all_rows, self._ones, matrix_gradient, self.optimizer)
+
+
+class FixedProjection(Projection):
+    """A W that is not trained. It takes over a projection's table, which is saved and checkpointed as before."""
+
+    def __init__(self, projection: Projection) -> None:
+        self.backend, self.optimizer, self.table = projection.backend, projection.optimizer, projection.table
+
+    def learn(self, pooled: Array, gradient: Array) -> None:
+        pass
+
+
+class ScaledSum(FixedProjection):
+    """A fixed W of the form [a·I, b·I]: a document is a times its words' mean plus b times its entities' mean."""
+
+    def __init__(self, projection: Projection, scales: np.ndarray) -> None:
+        super().__init__(projection)
+        self.scales = self.backend.upload(scales)
+
+    def forward(self, pooled: Array) -> Array:
+        return self.backend.scaled_sum(pooled, self.scales)
+
+    def backward(self, gradient: Array) -> Array:
+        return self.backend.scaled_sum_backward(self.scales, gradient)
+
+
+def simplify_projection(projection: Projection) -> Projection:
+    """The projection that gives the same training with the least work. Call this after W's values are loaded."""
+    if projection.optimizer.rate != 0:
+        return projection
+    matrix = projection.backend.download(projection.table.values)  # [d, 2d]
+    dim = len(matrix)
+    scales = matrix[0, [0, dim]]
+    if np.array_equal(matrix, np.kron(scales, np.eye(dim))):
+        return ScaledSum(projection, scales)
+    return FixedProjection(projection)
 
 
 @dataclass(kw_only=True)
@@ -78,5 +118,5 @@ class Step:
         backend.update(self.inputs, batch.input_groups, batch.inputs.weights, grad_bags, self.input_optimizer)
         # Last, so that a back end can multiply while the inputs' update waits for memory.
         if self.projection:
-            self.projection.update(backend.matrix_gradient(pooled, gradient))
+            self.projection.learn(pooled, gradient)
         return scored.losses

@@ -13,6 +13,7 @@ from textent_dist.kernels.cpu.panels import COLUMNS
 from textent_dist.kernels.cpu.plan import draw_bags, draw_candidates, group_rows
 from textent_dist.kernels.cpu.pool import pool_parts
 from textent_dist.kernels.cpu.products import multiply_parts
+from textent_dist.kernels.cpu.scaled_sum import scaled_sum_backward_parts, scaled_sum_parts
 from textent_dist.kernels.cpu.score import LOG_SUM, LOSS, ScoreWork, finish_parts, gather_parts, score_parts
 from textent_dist.kernels.cpu.team import Job, Team
 from textent_dist.kernels.cpu.update import ROW_COST, update_parts
@@ -94,6 +95,16 @@ class NumbaBackend(k.Backend):
 
     def matrix_gradient(self, pooled: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         return self._multiply("of matrix", gradient.T, pooled)
+
+    def scaled_sum(self, pooled: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        out = self._buffer("projected", len(pooled), pooled.shape[1] // 2)
+        self._team.run(scaled_sum_parts, len(out), self._parts(len(out)), pooled, scales, out)
+        return out
+
+    def scaled_sum_backward(self, scales: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        out = self._buffer("of pooled", len(gradient), 2 * gradient.shape[1])
+        self._team.run(scaled_sum_backward_parts, len(out), self._parts(len(out)), scales, gradient, out)
+        return out
 
     def normalize(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         units, inverse_norms = self._buffer("units", *vectors.shape), self._buffer("inverse norms", len(vectors))

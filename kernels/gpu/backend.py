@@ -146,4 +146,5 @@ def _constants(step: Step, plan: Plan) -> Hashable:
     """All that a captured graph has fixed."""
     tables = [step.inputs, step.targets] + ([step.projection.table] if step.projection else [])
     optimizers = step.input_optimizer, step.target_optimizer, step.projection and step.projection.optimizer
-    return plan, step.scoring, optimizers, tuple(part.data_ptr() for table in tables for part in table)
+    addresses = tuple(part.data_ptr() for table in tables for part in table)
+    return plan, step.scoring, step.projection, optimizers, addresses

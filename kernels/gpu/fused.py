@@ -20,7 +20,7 @@ from textent_dist.kernels.gpu.tiles import (
     tile_for_loops,
 )
 from textent_dist.kernels.interface import Batch
-from textent_dist.kernels.step import Step
+from textent_dist.kernels.step import ScaledSum, Step
 
 MAX_PROJECTED_DIM = 640
 
@@ -29,7 +29,9 @@ def suits_fusion(step: Step, size: int) -> bool:
     """Every program reads all of W. With more examples, a larger W or shared negatives, matrix products do less."""
     if step.sampling.shared or step.sampling.world > 1:
         return False
-    return not step.projection or (size <= FEW_PROGRAMS and step.inputs.values.shape[1] <= MAX_PROJECTED_DIM)
+    if step.projection is None or isinstance(step.projection, ScaledSum):
+        return True
+    return size <= FEW_PROGRAMS and step.inputs.values.shape[1] <= MAX_PROJECTED_DIM
 
 
 def fused_step(step: Step, batch: Batch) -> Tensor:
@@ -39,12 +41,17 @@ def fused_step(step: Step, batch: Batch) -> Tensor:
     pooled, bag_gradients = (values.new_empty(size * step.sampling.bags, dim) for _ in range(2))
     projected, documents, gradient = (values.new_empty(size, dim) for _ in range(3))
     weights, losses = values.new_empty(size * count), values.new_empty(size)
-    matrix = step.projection.table.values if step.projection else None
+    matrix = scales = None
+    if isinstance(step.projection, ScaledSum):
+        scales = step.projection.scales
+    elif step.projection:
+        matrix = step.projection.table.values
 
     _forward_and_backward[(size,)](
         step.inputs.values,
         *batch.inputs,
         matrix,
+        scales,
         values,
         batch.candidates,
         count,
@@ -55,7 +62,7 @@ def fused_step(step: Step, batch: Batch) -> Tensor:
     )
     update(step.targets, batch.candidate_groups, weights, documents, step.target_optimizer, scoring.cosine)
     if step.projection:
-        step.projection.update(gradient.T @ pooled.view(size, 2 * dim))
+        step.projection.learn(pooled.view(size, 2 * dim), gradient)
     update(step.inputs, batch.input_groups, batch.inputs.weights, bag_gradients, step.input_optimizer)
     return losses
 
@@ -76,6 +83,7 @@ def _forward_and_backward(
     input_rows: tl.tensor,
     input_weights: tl.tensor,
     matrix: tl.tensor,
+    scales: tl.tensor,
     targets: tl.tensor,
     candidates: tl.tensor,
     count: tl.int32,
@@ -92,9 +100,16 @@ def _forward_and_backward(
     COLUMNS: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
-    """A vector cannot be built or read in slices in registers, so W's products pass through memory and a barrier."""
+    """An example with two bags needs either W's `matrix` or the `scales` of a `ScaledSum`. The other is None.
+
+    A vector cannot be built or read in slices in registers, so W's products pass through memory and a barrier.
+    """
     example = tl.program_id(0)
-    if matrix is None:
+    if scales is not None:
+        words = pool_bag(inputs, offsets, input_rows, input_weights, 2 * example, DIM, COLUMNS, ROWS)
+        entities = pool_bag(inputs, offsets, input_rows, input_weights, 2 * example + 1, DIM, COLUMNS, ROWS)
+        document = tl.load(scales) * words + tl.load(scales + 1) * entities
+    elif matrix is None:
         document = pool_bag(inputs, offsets, input_rows, input_weights, example, DIM, COLUMNS, ROWS)
     else:
         words = pool_bag(inputs, offsets, input_rows, input_weights, 2 * example, DIM, COLUMNS, ROWS)
@@ -123,7 +138,10 @@ def _forward_and_backward(
 
     if COSINE:
         gradient = through_norm(document, inverse, gradient)
-    if matrix is None:
+    if scales is not None:
+        store_row(bag_gradients, 2 * example, tl.load(scales) * gradient, DIM, COLUMNS)
+        store_row(bag_gradients, 2 * example + 1, tl.load(scales + 1) * gradient, DIM, COLUMNS)
+    elif matrix is None:
         store_row(bag_gradients, example, gradient, DIM, COLUMNS)
     else:
         store_row(gradients, example, gradient, DIM, COLUMNS)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from textent_dist.kernels import interface as k
-from textent_dist.kernels.step import Exchange, Projection, Step
+from textent_dist.kernels.step import Exchange, Projection, Step, simplify_projection
 
 ADADELTA = k.Optimizer(True, 1.0, 1e-6, 0.9)
 ADAGRAD = k.Optimizer(False, 0.05, 1e-3)
@@ -34,6 +34,10 @@ class Case:
     entities: int = 11
     targets: int = 23
     seed: int = 0
+    scales: tuple[float, float] | None = None
+    """With (a, b), W begins as [a·I, b·I]."""
+    fixed_projection: bool = False
+    simplified: bool = True
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -50,6 +54,8 @@ class Case:
         if self.variant == "full":
             shapes["projection"] = (self.dim, 2 * self.dim)
         tables = {name: (rng.normal(size=shape) / self.dim**0.5).astype(np.float32) for name, shape in shapes.items()}
+        if self.scales:
+            tables["projection"] = np.kron([self.scales], np.eye(self.dim)).astype(np.float32)
         tables["inputs"][5] = tables["targets"][-1] = 0
         id_weights = rng.uniform(0.2, 3, len(tables["inputs"])) if self.weighted else np.ones(len(tables["inputs"]))
         id_weights[2] = not self.weighted
@@ -79,6 +85,7 @@ PAPER = Case()
 DEFAULT = Case(optimizer=ADAGRAD, shared=True, cosine=True, weighted=True, temperature=0.2, negatives=7)
 both_recipes = pytest.mark.parametrize("case", [PAPER, DEFAULT], ids=["paper", "default"])
 SMALL = {"steps": 2, "batch": 3}
+SCALED_SUM = {"fixed_projection": True, "scales": (0.75, -2.5)}
 CASES = {
     "paper": PAPER,
     "paper-d1": PAPER.but(dim=1, **SMALL),
@@ -117,8 +124,11 @@ def build_step(backend, case, rank=0, world=1, meeting=None, dtype=np.float32):
     projection = None
     if "projection" in start:
         matrix = backend.upload(start["projection"].astype(dtype))
-        projection = (SummedProjection if meeting else Projection)(backend, matrix, case.optimizer)
+        optimizer = case.optimizer._replace(rate=0.0) if case.fixed_projection else case.optimizer
+        projection = (SummedProjection if meeting else Projection)(backend, matrix, optimizer)
         projection.exchange = exchange
+        if case.simplified:
+            projection = simplify_projection(projection)
     return Step(
         backend=backend,
         sampling=case.sampling(rank, world),

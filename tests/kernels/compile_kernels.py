@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tests.kernels.cases import DEFAULT, PAPER, build_step, upload_tokens
+from tests.kernels.cases import DEFAULT, PAPER, SCALED_SUM, build_step, upload_tokens
 from textent_dist.kernels.gpu.backend import TritonBackend
 
 
@@ -51,5 +51,6 @@ def describe(kernel):
 if __name__ == "__main__":
     capability, dim = map(int, sys.argv[1:])
     cases = [PAPER, PAPER.but(batch=300), DEFAULT.but(batch=300), DEFAULT.but(shared=False, variant="word")]
+    cases.append(PAPER.but(**SCALED_SUM))
     kernels = compile_training(capability, [case.but(dim=dim, steps=2) for case in cases])
     print(json.dumps([describe(kernel) for kernel in kernels]))

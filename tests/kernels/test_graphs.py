@@ -13,7 +13,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.kernels.cases import assert_same_training, both_recipes, build_step, snapshot, upload_tokens
+from tests.kernels.cases import SCALED_SUM, assert_same_training, both_recipes, build_step, snapshot, upload_tokens
 
 triton = pytest.importorskip("triton")
 pytestmark = pytest.mark.skipif(not triton.knobs.runtime.interpret, reason="a GPU has real graphs")
@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(not triton.knobs.runtime.interpret, reason="a GP
 from textent_dist.kernels.gpu import backend as gpu  # noqa: E402
 from textent_dist.kernels.gpu import update  # noqa: E402
 from textent_dist.kernels.gpu.graphs import DeviceError, Graphs  # noqa: E402
+from textent_dist.kernels.step import ScaledSum  # noqa: E402
 
 TINY = {"dim": 2, "batch": 2, "negatives": 2}
 
@@ -106,6 +107,22 @@ def test_another_model_in_the_same_memory_gets_its_own_graphs(case, replaying, g
     for step in (first, second):
         replaying.train(step, *upload_tokens(replaying, case))
     assert [graph.replays for graph in graphs] == [0, 0]
+
+
+@both_recipes
+def test_replays_take_the_scaled_sum_and_follow_a_change_of_its_scales(case, replaying, graphs, reference):
+    case = case.but(steps=3, dropout=0.0, **TINY, **SCALED_SUM)
+
+    def run(backend):
+        step, (tokens, examples) = build_step(backend, case), upload_tokens(backend, case)
+        longest_first = sorted(examples[:, None], key=lambda batch: -gpu.count_ids(batch, step.sampling))
+        calls = [backend.train(step, tokens, batch) for batch in longest_first[:2]]
+        step.projection = ScaledSum(step.projection, np.float32([2, 0.5]))
+        calls.append(backend.train(step, tokens, longest_first[2]))
+        return np.concatenate([backend.download(losses) for losses in calls]), snapshot(step)
+
+    assert_same_training(run(replaying), run(reference))
+    assert [graph.replays for graph in graphs] == [1, 0]
 
 
 def test_a_failed_capture_gives_its_first_error_in_one_line(graphs):
