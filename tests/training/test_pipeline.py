@@ -168,7 +168,7 @@ def test_prepare_only_leaves_the_rest_to_the_same_command(corpus, tmp_path, text
     assert names(tmp_path) == ["model.work"]
     train(corpus, tmp_path / "model", overrides=SMALL)
     said = messages()
-    assert "Shards: reusing" in said and "Start: reusing" in said and names(tmp_path) == ["model"]
+    assert "Shards: reusing" in said and "Initialisation: reusing" in said and names(tmp_path) == ["model"]
 
 
 def test_prepared_data_keeps_its_corpus_settings(data, tmp_path, messages):

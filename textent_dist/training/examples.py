@@ -1,4 +1,7 @@
-"""An epoch's examples from a window of documents: crops, and the text around links."""
+"""An epoch's training examples from a window of documents: crops of each document, and the text around links.
+
+An example is a row of int32: its target entity, a random key, and its ranges of the window's words and links.
+"""
 
 import numpy as np
 
@@ -8,11 +11,12 @@ from textent_dist.kernels.draws import draw
 from textent_dist.kernels.interface import EXAMPLE_COLUMNS, Tokens
 from textent_dist.training.recipe import ExamplesConfig
 
+# Each use of a key draws from a random stream of its own.
 CROP_STREAM, LINK_STREAM, PLACE_STREAM = 3, 4, 6
 
 
 def draw_examples(window: Block, config: ExamplesConfig, key: int) -> tuple[Tokens, np.ndarray]:
-    """Unshuffled examples, [n, EXAMPLE_COLUMNS]. Their number does not depend on `key`, which stands for an epoch."""
+    """The window's tokens and unshuffled examples, [n, EXAMPLE_COLUMNS]. `key` seeds the epoch; n is fixed."""
     document_keys = draw(key & 0xFFFFFFFF, window.targets.astype(np.int64))
     parts = [_crops(window, config, draw(document_keys, CROP_STREAM))]
     if config.link_words:
@@ -20,34 +24,46 @@ def draw_examples(window: Block, config: ExamplesConfig, key: int) -> tuple[Toke
     return Tokens(window.words, window.link_contexts), np.concatenate(parts)
 
 
-def _crops(window: Block, config: ExamplesConfig, keys: np.ndarray) -> np.ndarray:
+def _crops(window: Block, config: ExamplesConfig, document_keys: np.ndarray) -> np.ndarray:
+    """Spans of `config.crop_words` words, with the links among them. Their target is the document's own entity."""
     offsets, size = window.word_offsets, config.crop_words
     if not size:
-        return _rows(window.targets, keys, offsets[:-1], offsets[1:], window.link_offsets[:-1], window.link_offsets[1:])
-    lengths = np.diff(offsets).astype(np.int64)
-    counts = np.maximum(-(-lengths // size), config.min_crops)
-    documents, numbers = owners(offsets_of(counts)).astype(np.int64), ranges(np.zeros_like(counts), counts)
-    keys, lengths = draw(keys[documents], numbers), lengths[documents]
-    # Each crop's middle falls in its own stretch of the document, so that an epoch covers the text evenly.
-    middles = (numbers * lengths + (draw(keys, PLACE_STREAM) * lengths >> 32)) // counts[documents]
+        links = window.link_offsets
+        return _rows(window.targets, document_keys, offsets[:-1], offsets[1:], links[:-1], links[1:])
+    document_lengths = np.diff(offsets).astype(np.int64)  # [documents]
+    counts = np.maximum(-(-document_lengths // size), config.min_crops)  # [documents]
+
+    # From here on, each array is [crops].
+    documents = owners(offsets_of(counts)).astype(np.int64)
+    numbers = ranges(np.zeros_like(counts), counts)  # 0, 1, 2... within each document
+    keys = draw(document_keys[documents], numbers)
+    lengths = document_lengths[documents]
+    # Each crop's middle falls in its own part of the document, so that an epoch covers the text evenly.
+    jitter = draw(keys, PLACE_STREAM) * lengths >> 32  # uniform in [0, length)
+    middles = (numbers * lengths + jitter) // counts[documents]
     starts = np.clip(middles - size // 2, 0, np.maximum(lengths - size, 0))
     ends = np.minimum(starts + size, lengths)
+
     # One sorted list of (document, position) finds every crop's links. The last crop takes those after the last word.
-    places = owners(window.link_offsets).astype(np.int64) << 32 | window.link_positions
-    first_links = np.searchsorted(places, documents << 32 | starts)
-    last_links = np.searchsorted(places, np.where(ends == lengths, documents + 1 << 32, documents << 32 | ends))
+    link_places = owners(window.link_offsets).astype(np.int64) << 32 | window.link_positions  # [links]
+    end_places = np.where(ends == lengths, documents + 1 << 32, documents << 32 | ends)
+    first_links = np.searchsorted(link_places, documents << 32 | starts)
+    last_links = np.searchsorted(link_places, end_places)
     base = offsets[documents]
     return _rows(window.targets[documents], keys, base + starts, base + ends, first_links, last_links)
 
 
-def _link_contexts(window: Block, size: int, keys: np.ndarray) -> np.ndarray:
-    """Words only: among the entities, the link itself would give the answer away."""
+def _link_contexts(window: Block, size: int, document_keys: np.ndarray) -> np.ndarray:
+    """The `size` words around each link, with the linked entity as their target.
+
+    They get no contextual entities, since the link itself would give the answer away. Each array is [links].
+    """
     documents = owners(window.link_offsets)
     numbers = np.arange(len(documents)) - window.link_offsets[documents]
     base, limit = window.word_offsets[documents], window.word_offsets[documents + 1]
     first = base.astype(np.int64) + window.link_positions - size // 2
     starts, ends = np.maximum(first, base), np.minimum(first + size, limit)
-    rows = _rows(window.link_targets, draw(keys[documents], numbers), starts, ends)
+    rows = _rows(window.link_targets, draw(document_keys[documents], numbers), starts, ends)
     return rows[(window.link_targets >= 0) & (ends > starts)]
 
 

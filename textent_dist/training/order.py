@@ -21,10 +21,12 @@ from textent_dist.training.sections import TrainConfig
 
 WINDOW_WORDS = 16_000_000
 REQUESTS_AT_ONCE = 8
-"""To object storage, where a block's time is mostly waiting."""
+"""How many blocks are fetched from object storage at a time. Reading one is mostly waiting."""
 
 
 class Window(NamedTuple):
+    """The documents that are in memory together, and their shuffled examples."""
+
     epoch: int
     number: int
     ends_epoch: bool
@@ -39,10 +41,11 @@ class Window(NamedTuple):
 def window_makers(
     data: Dataset, train: TrainConfig, examples: ExamplesConfig, epochs: int, first: tuple[int, int] = (0, 0)
 ) -> Iterator[Callable[[], Window]]:
-    """A function for each window from `first`, given as (epoch, number), on. They may run side by side."""
+    """Yield a function that makes each window, beginning with `first` = (epoch, number). Threads may call them."""
     words = sum(entry.words + entry.documents for entry in data.blocks)
     count = min(-(-words // WINDOW_WORDS), len(data.blocks))
 
+    # A corpus that fits in one window is read once, and not in every epoch.
     @lru_cache(1 if count == 1 else 0)
     def read(*blocks: int) -> Block:
         size = sum(data.blocks[block].words for block in blocks)
@@ -55,14 +58,17 @@ def window_makers(
         joined = read(*sorted(blocks.tolist()))
         tokens, drawn = draw_examples(joined, examples, key)
         batches = _shuffle_into_batches(drawn, train.batch_size)
-        return Window(epoch, number, number == count - 1, len(joined.targets), tokens, batches, len(drawn))
+        ends_epoch = number == count - 1
+        return Window(epoch, number, ends_epoch, len(joined.targets), tokens, batches, len(drawn))
 
+    seed_key = draw(train.seed >> 32, train.seed & 0xFFFFFFFF)
     for epoch in range(first[0], epochs):
-        key = draw(draw(train.seed >> 32, train.seed & 0xFFFFFFFF), epoch)
-        shuffled = np.argsort(draw(draw(key, 0), np.arange(len(data.blocks))), kind="stable")
+        epoch_key = draw(seed_key, epoch)
+        block_keys = draw(draw(epoch_key, 0), np.arange(len(data.blocks)))
+        shuffled = np.argsort(block_keys, kind="stable")
         for number, blocks in enumerate(np.array_split(shuffled, count)):
             if (epoch, number) >= first:
-                yield partial(make, epoch, number, draw(key, 1), blocks)
+                yield partial(make, epoch, number, draw(epoch_key, 1), blocks)
 
 
 def windows(data: Dataset, train: TrainConfig, examples: ExamplesConfig, epochs: int) -> Iterator[Window]:
@@ -70,7 +76,10 @@ def windows(data: Dataset, train: TrainConfig, examples: ExamplesConfig, epochs:
 
 
 def _join_as_read(blocks: Iterator[Block], size: int) -> Block:
-    """Moves the `size` words while each block is in the cache. Its memory then serves the next, and no page faults."""
+    """`join_blocks` for blocks of `size` words in all, but faster.
+
+    Each block's words are copied while they are in the processor's cache, and its memory then serves the next block.
+    """
     words, rest, filled = np.empty(size, np.int32), [], 0
     for block in blocks:
         words[filled : filled + len(block.words)] = block.words
@@ -81,8 +90,10 @@ def _join_as_read(blocks: Iterator[Block], size: int) -> Block:
 
 def _shuffle_into_batches(examples: np.ndarray, batch_size: int) -> np.ndarray:
     # The keys are random already. With the place in the low bits, a plain sort is stable, and faster than argsort.
-    order = np.sort(examples[:, KEY].astype(np.int64) << 32 | np.arange(len(examples))) & 0xFFFFFFFF
-    padded = np.zeros((-(-len(examples) // batch_size) * batch_size, EXAMPLE_COLUMNS), np.int32)
-    np.take(examples, order, 0, padded[: len(examples)], "clip")
+    keys_and_places = examples[:, KEY].astype(np.int64) << 32 | np.arange(len(examples))
+    order = np.sort(keys_and_places) & 0xFFFFFFFF
+    steps = -(-len(examples) // batch_size)
+    padded = np.zeros((steps * batch_size, EXAMPLE_COLUMNS), np.int32)
+    np.take(examples, order, axis=0, out=padded[: len(examples)], mode="clip")  # the default mode would buffer `out`
     padded[len(examples) :, TARGET] = -1
     return padded.reshape(-1, batch_size, EXAMPLE_COLUMNS)

@@ -1,4 +1,4 @@
-"""The `[init]`, `[examples]` and `[finish]` sections. The recipes in `configs/` hold the values."""
+"""The config sections `[init]`, `[examples]` and `[finish]` (post-processing). `configs/` holds their values."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,13 +23,13 @@ class SkipgramConfig:
 @dataclass(frozen=True, kw_only=True)
 class SpectralConfig:
     iterations: int
-    """Of the SVD."""
+    """Rounds of subspace iteration in the SVD."""
     spreading: int
     """Rounds of whitening the targets. 0 leaves them as the SVD's singular vectors."""
     stem_weight: float
     """How much a word borrows from the words that begin as it does."""
     entity_weight: float
-    """W starts as [I, this · I]: a crop has few links, whose mean is much longer than that of its words."""
+    """W begins as [I, this · I]: a crop has few links, whose mean is much longer than that of its words."""
 
     def __post_init__(self) -> None:
         require(1 <= self.iterations <= 100, "init.spectral.iterations", self.iterations, "a value from 1 to 100")
@@ -47,7 +47,7 @@ class InitConfig:
     file: str = ""
     """Vectors in word2vec's format, for `method = "file"`."""
     blend: float
-    """A file with no entities is blended into the spectral start, with this weight. 0 takes it as it is."""
+    """A file with no entities is blended into spectral tables, with this weight. 0 takes it as it is."""
     spectral: SpectralConfig
     skipgram: SkipgramConfig
 
@@ -82,8 +82,10 @@ class ExamplesConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class FinishConfig:
+    """Post-processing of the trained tables, which gives part of each entity's vector to its topic."""
+
     topic_share: float
-    """The share of an entity's dimensions that hold its topic. 0 saves the tables as they were trained."""
+    """The fraction of an entity's dimensions that hold its topic. 0 saves the tables as they were trained."""
     document_weight: float
     """In the topic, the weight of the entity's own document beside that of its target."""
     opening_weight: float

@@ -1,4 +1,4 @@
-"""From a config and saved tables to a `Step` with this rank's rows in memory, and back to named tables."""
+"""Build a `Step`, which holds this rank's rows and their optimizers, from a config and saved tables."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,11 +18,12 @@ def build_step(
     vocabulary: Vocabulary,
     model: ModelConfig,
     train: TrainConfig,
-    start: Path | Sequence[Path],
+    saved: Path | Sequence[Path],
     ranks: Ranks = ONE_RANK,
 ) -> Step:
-    """`start` is the file of a start, or the files of a checkpoint."""
-    inputs, targets = len(vocabulary.words) + len(vocabulary.contexts), len(vocabulary.targets)
+    """`saved` is the file of the initial tables, or the files of a checkpoint."""
+    inputs = len(vocabulary.words) + len(vocabulary.contexts)
+    targets = len(vocabulary.targets)
     sampling = Sampling(
         words=model.variant != "entity",
         entities=model.variant != "word",
@@ -35,36 +36,42 @@ def build_step(
         rank=ranks.rank,
         world=ranks.world,
     )
-    dim, own_inputs, own_targets = model.dim, *(len(range(ranks.rank, ids, ranks.world)) for ids in (inputs, targets))
-    of_inputs = _optimizer(train, train.adagrad.input_rate, dim)
-    of_targets = _optimizer(train, train.adagrad.target_rate, dim)
-    of_projection = _optimizer(train, train.adagrad.projection_rate, 2 * dim)
-    has_projection = model.variant == "full"
+    dim = model.dim
+    own_inputs = len(range(ranks.rank, inputs, ranks.world))
+    own_targets = len(range(ranks.rank, targets, ranks.world))
+    input_optimizer = _optimizer(train, train.adagrad.input_rate, dim)
+    target_optimizer = _optimizer(train, train.adagrad.target_rate, dim)
+    projection = None
+    if model.variant == "full":
+        projection_optimizer = _optimizer(train, train.adagrad.projection_rate, 2 * dim)
+        projection = ranks.projection(backend, backend.zeros((dim, 2 * dim)), projection_optimizer)
     step = Step(
         backend=backend,
         sampling=sampling,
         scoring=Scoring(train.shared_negatives, train.score == "cosine", 1 / train.temperature),
         id_weights=backend.zeros((inputs,)),
-        inputs=backend.empty_table(own_inputs, dim, of_inputs),
-        input_optimizer=of_inputs,
-        targets=backend.empty_table(own_targets, dim, of_targets),
-        target_optimizer=of_targets,
-        projection=ranks.projection(backend, backend.zeros((dim, 2 * dim)), of_projection) if has_projection else None,
+        inputs=backend.empty_table(own_inputs, dim, input_optimizer),
+        input_optimizer=input_optimizer,
+        targets=backend.empty_table(own_targets, dim, target_optimizer),
+        target_optimizer=target_optimizer,
+        projection=projection,
         exchange=ranks.exchange(backend, train.batch_size, sampling.bags * dim),
     )
-    ranks.run_on_all(lambda: load_shards(step, [start] if isinstance(start, Path) else start))
+    ranks.run_on_all(lambda: load_shards(step, [saved] if isinstance(saved, Path) else saved))
     return step
 
 
 def named_tables(step: Step) -> dict[str, np.ndarray]:
-    """This rank's rows, named as in a start. They may share memory with the step."""
+    """This rank's rows, named as the initial tables are. They may share memory with the step."""
     return {name: step.backend.download(array) for name, array in named_arrays(step, with_state=False).items()}
 
 
 def table_bytes(vocabulary: Vocabulary, model: ModelConfig, train: TrainConfig) -> int:
-    """Parameters and optimizer state, over all ranks."""
+    """The memory that parameters and optimizer state take, over all ranks."""
     rows = len(vocabulary.words) + len(vocabulary.contexts) + len(vocabulary.targets)
-    return 4 * rows * (3 * model.dim + 1 if train.optimizer == "adadelta" else model.dim + 2)
+    # Adadelta keeps two averages for each parameter, and Adagrad one sum for each row. Each row notes its last step.
+    state = 2 * model.dim if train.optimizer == "adadelta" else 1
+    return 4 * rows * (model.dim + state + 1)
 
 
 def _optimizer(train: TrainConfig, adagrad_rate: float, width: int) -> Optimizer:

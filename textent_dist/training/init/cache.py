@@ -1,36 +1,37 @@
-"""A start is kept with its checksum, since it can take hours to make and a damaged one would train without a sign."""
+"""Initial tables are kept with a checksum: they can take hours to make, and damaged ones would train without a sign."""
 
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from filelock import FileLock
 
 from textent_dist.io.atomic import atomic_path
-from textent_dist.io.checksums import describe_file
+from textent_dist.io.checksums import describe_file, find_damage
+from textent_dist.io.outputs import claim, scratch_folder
 from textent_dist.io.tensors import Pieces, write_tensors
 from textent_dist.runtime.progress import log
 
 
 def cached_start(cache: Path, key: str, make: Callable[[Path], Mapping[str, np.ndarray | Pieces]]) -> Path:
-    """The file of the start that `key` stands for. If need be, `make` gives its tables, and gets a scratch folder."""
+    """The file of the initial tables that `key` stands for. If it is not there, `make(scratch folder)` gives them."""
     path = cache / f"start-{key}.safetensors"
     checksum = path.with_suffix(".checksum")
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with claim(path):
         if path.exists():
-            if checksum.exists() and checksum.read_bytes() == _checksum(path):
-                log.info("Start: reusing %s", path)
+            if not (damage := _find_damage(path, checksum)):
+                log.info("Initialisation: reusing %s", path)
                 return path
-            log.warning("Making the start again: %s does not match its checksum", path)
-        with TemporaryDirectory(prefix=".partial-", dir=cache) as scratch, atomic_path(path) as partial:
-            write_tensors(partial, make(Path(scratch)))
+            log.warning("Initialising again, since %s is damaged: %s", path, damage)
+        with scratch_folder(path) as scratch, atomic_path(path) as partial:
+            write_tensors(partial, make(scratch))
             with atomic_path(checksum) as partial_checksum:
-                partial_checksum.write_bytes(_checksum(partial))
+                partial_checksum.write_text(json.dumps(describe_file(partial)))
     return path
 
 
-def _checksum(path: Path) -> bytes:
-    return json.dumps(describe_file(path)).encode()
+def _find_damage(path: Path, checksum: Path) -> str | None:
+    try:
+        return find_damage(path, json.loads(checksum.read_bytes()))
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return "its checksum cannot be read"

@@ -1,4 +1,8 @@
-"""Starts from given vectors: as they are, with uniform noise elsewhere, as in the paper; or blended into another."""
+"""Initial tables from pretrained vectors.
+
+They are either taken as they are, with uniform noise for the missing rows as in the paper, or blended into
+spectral tables.
+"""
 
 from collections.abc import Iterator
 
@@ -19,31 +23,38 @@ WORDS_TO_FIT = 50_000
 
 
 def given_tables(vocabulary: Vocabulary, names: list[str], vectors: np.ndarray, seed: int) -> dict[str, Pieces]:
-    """An entity's one vector starts both its contextual row and, scaled to length 1, its target row."""
+    """`inputs` and `targets` from named vectors. An entity's gives its input row and, at length 1, its target row."""
     inputs, targets = match(vocabulary, names)
     dim = vectors.shape[1]
-    target_runs = map(unit_rows, _runs(targets, vectors, np.random.default_rng([seed, 1])))
+    input_chunks = _vectors_or_noise(inputs, vectors, np.random.default_rng([seed, 0]))
+    target_chunks = _vectors_or_noise(targets, vectors, np.random.default_rng([seed, 1]))
     return {
-        "inputs": Pieces((len(inputs), dim), _runs(inputs, vectors, np.random.default_rng([seed, 0]))),
-        "targets": Pieces((len(targets), dim), target_runs),
+        "inputs": Pieces((len(inputs), dim), input_chunks),
+        "targets": Pieces((len(targets), dim), map(unit_rows, target_chunks)),
     }
 
 
 def blend_in(inputs: np.ndarray, sources: np.ndarray, vectors: np.ndarray, weight: float) -> None:
-    """Add to each row what its given vector says of it, by a linear map fitted on the commonest words."""
+    """Add `vectors[sources[row]]` to each row of `inputs` that has a source, in place.
+
+    The vectors may be of any size: a linear map, fitted on the commonest words, takes them into the space of `inputs`.
+    """
     rows = np.flatnonzero(sources >= 0)
     common = rows[:WORDS_TO_FIT]
     given = unit_rows(vectors[sources[common]])
     mean = given.mean(0)
     mapping = regression(given - mean, inputs[common], 0.1)
-    for run in (rows[part] for part in row_chunks(len(rows))):
-        inputs[run] = unit_rows(inputs[run] + weight * unit_rows((unit_rows(vectors[sources[run]]) - mean) @ mapping))
+    for chunk in row_chunks(len(rows)):
+        ids = rows[chunk]
+        mapped = (unit_rows(vectors[sources[ids]]) - mean) @ mapping  # [ids, dim]
+        inputs[ids] = unit_rows(inputs[ids] + weight * unit_rows(mapped))
 
 
 def match(vocabulary: Vocabulary, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The name that each input and each target takes, or -1. An exact spelling wins, and then the first in the file."""
+    """For each input id and each target, its index in `names` or -1. An exact spelling wins, then the first name."""
     first_entity = len(vocabulary.words)
-    inputs, targets = np.full(first_entity + len(vocabulary.contexts), -1), np.full(len(vocabulary.targets), -1)
+    inputs = np.full(first_entity + len(vocabulary.contexts), -1)
+    targets = np.full(len(vocabulary.targets), -1)
     for index, name in enumerate(names):
         if name.startswith(ENTITY_PREFIX):
             title = name.removeprefix(ENTITY_PREFIX)
@@ -62,14 +73,15 @@ def match(vocabulary: Vocabulary, names: list[str]) -> tuple[np.ndarray, np.ndar
         kinds = {"words": words, "contextual entities": contexts, "targets": targets}
         found = ", ".join(f"{(rows >= 0).sum():,} of {len(rows):,} {kind}" for kind, rows in kinds.items())
         if (inputs < 0).all() and (targets < 0).all():
-            raise UserError(f"the starting vectors cover {found}; give vectors in the language of the corpus")
-        log.info("Start: vectors for %s", found)
+            raise UserError(f"the pretrained vectors cover {found}; give vectors in the language of the corpus")
+        log.info("Initialisation: vectors for %s", found)
     return inputs, targets
 
 
-def _runs(sources: np.ndarray, vectors: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
+def _vectors_or_noise(sources: np.ndarray, vectors: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """`vectors[sources]` in chunks, with noise where a source is -1."""
     for rows in row_chunks(len(sources)):
         chosen = sources[rows]
-        run = (random.random((len(chosen), vectors.shape[1]), np.float32) * 2 - 1) * NOISE
-        run[chosen >= 0] = vectors[chosen[chosen >= 0]]
-        yield run
+        chunk = (random.random((len(chosen), vectors.shape[1]), np.float32) * 2 - 1) * NOISE
+        chunk[chosen >= 0] = vectors[chosen[chosen >= 0]]
+        yield chunk

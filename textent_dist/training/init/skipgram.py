@@ -23,7 +23,7 @@ MAX_LINE_TOKENS = 10_000
 
 
 def train_skipgram(data: Dataset, init: InitConfig, dim: int, seed: int, scratch: Path) -> tuple[list[str], np.ndarray]:
-    """gensim's threads race, so only a cached result repeats exactly."""
+    """Train gensim's skip-gram, and return its names and vectors. Its threads race, so no two results are equal."""
     if init.corpus and not is_dataset(init.corpus):
         documents = read_documents([init.corpus], ReadOptions())
     else:
@@ -48,7 +48,9 @@ def train_skipgram(data: Dataset, init: InitConfig, dim: int, seed: int, scratch
         raise UserError(f"no word occurs {settings.min_count} times; lower init.skipgram.min_count, or add text")
     words = model.corpus_total_words
     with Progress("Skip-gram", settings.epochs * words, "words") as progress:
-        model.train(corpus_file=str(text), total_words=words, epochs=settings.epochs, callbacks=[_Report(progress)])
+        model.train(
+            corpus_file=str(text), total_words=words, epochs=settings.epochs, callbacks=[_ReportProgress(progress)]
+        )
     return model.wv.index_to_key, model.wv.vectors
 
 
@@ -72,7 +74,7 @@ def linked_tokens(documents: Iterator[Document], vocabulary: Vocabulary) -> Iter
             yield tokens + vocabulary.tokenizer.words(document.text[done:])
 
 
-class _Report(CallbackAny2Vec):
+class _ReportProgress(CallbackAny2Vec):
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
 

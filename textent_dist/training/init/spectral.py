@@ -1,10 +1,11 @@
-"""The default start, from the TF-IDF matrix X of documents by words and contextual entities.
+"""The default initialisation, from the TF-IDF matrix X of documents by words and contextual entities.
 
 Targets C are the documents' coordinates in X's leading singular directions, spread evenly over the sphere. An input
 row is the direction of Xᵀ C: the sum of the targets whose documents hold it. A rare word then points straight at its
 few documents, where a plain SVD would all but drop it.
 """
 
+import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -24,15 +25,19 @@ from textent_dist.training.recipe import SpectralConfig
 from textent_dist.training.sections import ModelConfig
 from textent_dist.training.terms import gram, product, shares, term_matrix
 
-SHARES_IN_MEMORY, LARGEST_TABLE_IN_MEMORY = 16, 1 << 30
-ROWS_A_TASK = 4096
+PARTITIONS_IN_MEMORY = 16
+LARGEST_TABLE_IN_MEMORY = 1 << 30
+"""In bytes. A larger table is mapped from a scratch file."""
+ROWS_PER_TASK = 4096
+ROW_COST = 64
+"""In a sparse product, a row costs as much as this many stored values."""
 STEM_LETTERS = 6
 # Directions this much weaker than the strongest, in variance, are rounding: the corpus has fewer documents than d.
 WEAKEST = 1e-10
 
 
-class Share(NamedTuple):
-    """Some rows of X."""
+class _Partition(NamedTuple):
+    """The rows of X for the documents of `targets`."""
 
     targets: np.ndarray
     matrix: sparse.csr_array
@@ -42,13 +47,16 @@ class Share(NamedTuple):
 def spectral_tables(
     data: Dataset, model: ModelConfig, config: SpectralConfig, id_weights: np.ndarray, seed: int, scratch: Path
 ) -> dict[str, np.ndarray]:
-    """The SVD is by subspace iteration: inputs = Xᵀ targets and targets = X inputs, in turn."""
+    """`inputs` and `targets`, in rows of length 1.
+
+    The SVD is by subspace iteration: inputs = Xᵀ targets and targets = X inputs, in turn.
+    """
     vocabulary, random = data.vocabulary, np.random.default_rng(seed)
     inputs = _zeros(scratch / "inputs", len(id_weights), model.dim)
     targets = _zeros(scratch / "targets", len(vocabulary.targets), model.dim)
     random.standard_normal(dtype=np.float32, out=targets)
 
-    with Progress("Spectral start", config.iterations + 2, "passes") as progress:
+    with Progress("Spectral initialisation", config.iterations + 2, "passes") as progress:
         matrix = _Matrix(data, model.variant, id_weights)
         progress.advance(1)
         for _ in range(config.iterations):
@@ -68,50 +76,53 @@ def spectral_tables(
 
 
 class _Matrix:
-    """X, one share of the corpus at a time. Shares beyond the first few are read again for each product."""
+    """X, one partition of the corpus at a time. Those beyond the first few are read again for each product."""
 
     def __init__(self, data: Dataset, variant: str, id_weights: np.ndarray) -> None:
         self.data, self.variant, self.id_weights = data, variant, id_weights
-        self.first_entity, self.shares = len(data.vocabulary.words), shares(data)
-        self.kept = [self._read(blocks) for blocks in self.shares[:SHARES_IN_MEMORY]]
+        self.first_entity, self.partitions = len(data.vocabulary.words), shares(data)
+        self.kept = [self._read(blocks) for blocks in self.partitions[:PARTITIONS_IN_MEMORY]]
 
     def sum_targets(self, targets: np.ndarray, out: np.ndarray) -> None:
+        """out = Xᵀ targets"""
         out[:] = 0
-        for share in self._all():
-            _add_product(out, share.transposed, targets[share.targets])
+        for partition in self._all():
+            _add_product(out, partition.transposed, targets[partition.targets])
 
     def sum_inputs(self, inputs: np.ndarray, out: np.ndarray) -> None:
-        for share in self._all():
-            sums = np.zeros((len(share.targets), out.shape[1]), np.float32)
-            _add_product(sums, share.matrix, inputs)
-            out[share.targets] = sums
+        """out = X inputs"""
+        for partition in self._all():
+            sums = np.zeros((len(partition.targets), out.shape[1]), np.float32)
+            _add_product(sums, partition.matrix, inputs)
+            out[partition.targets] = sums
 
-    def _all(self) -> Iterator[Share]:
-        return chain(self.kept, map(self._read, self.shares[len(self.kept) :]))
+    def _all(self) -> Iterator[_Partition]:
+        return chain(self.kept, map(self._read, self.partitions[len(self.kept) :]))
 
-    def _read(self, blocks: range) -> Share:
+    def _read(self, blocks: range) -> _Partition:
         def rows(number: int) -> tuple[np.ndarray, sparse.csr_array]:
             block = self.data.read_block(number)
             return block.targets, term_matrix(block, self.first_entity, self.id_weights, self.variant)
 
         targets, parts = zip(*map_threads(rows, blocks), strict=True)
         matrix = sparse.vstack(parts, format="csr")
-        return Share(np.concatenate(targets), matrix, matrix.T.tocsr())
+        return _Partition(np.concatenate(targets), matrix, matrix.T.tocsr())
 
 
 def _whiten(table: np.ndarray, centre: bool) -> None:
-    """By the symmetric matrix, which does not depend on how the eigenvectors happen to be signed or turned."""
+    """ZCA whitening, in place. Unlike PCA whitening, it does not depend on how the eigenvectors happen to be signed."""
     mean = (centre * table.mean(0, np.float64)).astype(np.float32)
-    variances, axes = np.linalg.eigh(sum(gram(table[run] - mean) for run in row_chunks(len(table))))
+    covariance = sum(gram(table[chunk] - mean) for chunk in row_chunks(len(table)))  # [dim, dim]
+    variances, axes = np.linalg.eigh(covariance)
     kept = variances > max(variances[-1] * WEAKEST, 1e-30)
     whitening = ((axes[:, kept] / np.sqrt(variances[kept])) @ axes[:, kept].T).astype(np.float32)
-    for run in row_chunks(len(table)):
-        table[run] = (table[run] - mean) @ whitening
+    for chunk in row_chunks(len(table)):
+        table[chunk] = (table[chunk] - mean) @ whitening
 
 
 def _scale_to_unit(table: np.ndarray) -> None:
-    for run in row_chunks(len(table)):
-        table[run] = unit_rows(table[run])
+    for chunk in row_chunks(len(table)):
+        table[chunk] = unit_rows(table[chunk])
 
 
 def _normalize(inputs: np.ndarray, words: Strings, stem_weight: float) -> None:
@@ -119,21 +130,26 @@ def _normalize(inputs: np.ndarray, words: Strings, stem_weight: float) -> None:
     stems: dict[str, int] = {}
     stem_of = np.array([stems.setdefault(word[:STEM_LETTERS], len(stems)) for word in words], np.int64)
     stem_of = np.concatenate([stem_of, len(stems) + np.arange(len(inputs) - len(words))])
-    order, sizes = np.argsort(stem_of, kind="stable").astype(np.int32), np.bincount(stem_of)
+    order = np.argsort(stem_of, kind="stable").astype(np.int32)
+    sizes = np.bincount(stem_of)
+    # [stems, ids], with a 1 where the id has the stem. Each contextual entity is a stem of its own.
     families = sparse.csr_array((np.ones(len(order), np.float32), order, offsets_of(sizes)))
 
     def normalize(first: int) -> None:
-        some = families[first : first + ROWS_A_TASK]
-        borrowed = np.repeat(stem_weight * unit_rows(product(some, inputs)), np.diff(some.indptr), 0)
+        some = families[first : first + ROWS_PER_TASK]
+        stem_vectors = unit_rows(product(some, inputs))  # [these stems, dim]
+        borrowed = np.repeat(stem_weight * stem_vectors, np.diff(some.indptr), 0)  # [their ids, dim]
         inputs[some.indices] = unit_rows(unit_rows(inputs[some.indices]) + borrowed)
 
-    map_threads(normalize, range(0, len(sizes), ROWS_A_TASK))
+    map_threads(normalize, range(0, len(sizes), ROWS_PER_TASK))
 
 
 def _add_product(out: np.ndarray, matrix: sparse.csr_array, dense: np.ndarray) -> None:
-    # Frequent terms come first, so the runs are cut by entries as well as by rows.
-    work = matrix.indptr + 64 * np.arange(len(out) + 1)
-    edges = np.unique([*np.searchsorted(work, range(0, work[-1], 64 * ROWS_A_TASK)), len(out)])
+    """out += matrix · dense, on all cores."""
+    # Frequent terms come first, so tasks are cut by their cost and not by their number of rows.
+    cost_before_row = matrix.indptr + ROW_COST * np.arange(len(out) + 1)
+    task_costs = range(0, cost_before_row[-1], ROW_COST * ROWS_PER_TASK)
+    edges = np.unique([*np.searchsorted(cost_before_row, task_costs), len(out)])
 
     def add(rows: slice) -> None:
         out[rows] += product(matrix[rows], dense)
@@ -144,4 +160,8 @@ def _add_product(out: np.ndarray, matrix: sparse.csr_array, dense: np.ndarray) -
 def _zeros(path: Path, rows: int, dim: int) -> np.ndarray:
     if 4 * rows * dim <= LARGEST_TABLE_IN_MEMORY:
         return np.zeros((rows, dim), np.float32)
-    return np.memmap(path, np.float32, "w+", shape=(rows, dim))
+    table = np.memmap(path, np.float32, "w+", shape=(rows, dim))
+    if hasattr(os, "posix_fallocate"):  # or a full disk would show only later, as SIGBUS
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, table.nbytes)
+    return table

@@ -31,7 +31,7 @@ def read_word2vec(path: Path) -> tuple[list[str], np.ndarray]:
 
 
 def _is_binary(path: Path) -> bool:
-    """By its content, since a text file that is read as binary gives numbers too."""
+    """Decide by the content, since a text file that is read as binary gives numbers too."""
     head = read_head(path)
     if not (header := _HEADER.match(head)):
         if _CONTROL.search(head) and ".bin" in path.name.lower():
@@ -70,7 +70,7 @@ def _read_text(path: Path) -> tuple[list[str], np.ndarray]:
                 if header := _HEADER.fullmatch(line.rstrip().encode() + b"\n"):
                     promised, dim = map(int, header.groups())
                     continue
-                dim = max(len(line.rstrip().split("\t", 1)[-1].split()) - ("\t" not in line.rstrip()), 1)
+                dim = _count_numbers(line)
             name, numbers = _fields(line, dim)
             try:
                 values.frombytes(np.array(numbers, np.float32).reshape(dim).tobytes())
@@ -85,12 +85,19 @@ def _read_text(path: Path) -> tuple[list[str], np.ndarray]:
     return names, np.frombuffer(values, np.float32).reshape(len(names), dim)
 
 
+def _count_numbers(line: str) -> int:
+    """The size of the vectors in a file without a header, judged by its first line."""
+    _, tab, rest = line.rstrip().partition("\t")
+    return max(len(rest.split()) if tab else len(line.split()) - 1, 1)
+
+
 def _fields(line: str, dim: int) -> tuple[str, list[str]]:
-    """A name may hold spaces, or be one. It ends at a tab, or else before the last `dim` numbers."""
+    """A line's name and numbers. A name may hold spaces: it ends at a tab, or before the last `dim` fields."""
     name, tab, rest = line.rstrip().partition("\t")
     if tab:
         return name, rest.split()
     fields = line.rsplit(None, dim)
     if len(fields) <= dim and line[0].isspace():
         return line[0], fields
-    return fields[0], [] if " " in fields[0] and _FRACTION.search(fields[0]) else fields[1:]
+    has_too_many_numbers = " " in fields[0] and _FRACTION.search(fields[0])
+    return fields[0], [] if has_too_many_numbers else fields[1:]

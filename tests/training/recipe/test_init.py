@@ -32,10 +32,10 @@ def test_the_spectral_start_finds_pages_from_new_passages(data, start, variant):
     np.testing.assert_allclose(np.linalg.norm(tables["targets"], axis=1), 1, rtol=1e-5)
 
 
-def test_a_corpus_too_large_for_memory_gives_the_same_start(data, start, monkeypatch):
+def test_a_corpus_too_large_for_memory_gives_the_same_init(data, start, monkeypatch):
     whole = start(data, cache="whole")[0]
     monkeypatch.setattr(terms, "SHARE_WORDS", 8_000)
-    monkeypatch.setattr(spectral, "SHARES_IN_MEMORY", 1)
+    monkeypatch.setattr(spectral, "PARTITIONS_IN_MEMORY", 1)
     monkeypatch.setattr(spectral, "LARGEST_TABLE_IN_MEMORY", 0)
     assert len(terms.shares(data)) == 3
     for name, table in start(data)[0].items():
@@ -53,18 +53,18 @@ def test_a_start_repeats_from_its_seed(data, start, method):
 
 
 @pytest.mark.parametrize("suffix", [".safetensors", ".checksum"])
-def test_a_damaged_start_is_made_again(data, tmp_path, caplog, suffix):
+def test_a_damaged_init_is_made_again(data, tmp_path, caplog, suffix):
     config = load_config("default", {"init.method": "random", "model.dim": 8})
     arguments = data, config.model, config.init, 0, tmp_path
     whole = (path := make_start(*arguments)).read_bytes()
     flip_a_bit(path.with_suffix(suffix))
-    assert make_start(*arguments).read_bytes() == whole and "does not match its checksum" in caplog.text
+    assert make_start(*arguments).read_bytes() == whole and "Initialising again" in caplog.text
     caplog.clear()
     make_start(*arguments)
-    assert "checksum" not in caplog.text
+    assert "Initialising again" not in caplog.text
 
 
-def test_a_start_is_reused_until_its_file_changes(data, tmp_path):
+def test_an_init_is_reused_until_its_file_changes(data, tmp_path):
     (file := tmp_path / "vectors.txt").write_text("page 1 2\n")
     config = load_config("default", {"init.method": "file", "init.file": str(file), "model.dim": 2})
     arguments = data, config.model, config.init, 0, tmp_path / "cache"
@@ -122,7 +122,7 @@ def test_vectors_are_read_as_people_save_them(tmp_path, content):
     assert (names, vectors.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
 
 
-def test_word_vectors_of_any_size_are_blended_into_the_spectral_start(data, start, tmp_path):
+def test_word_vectors_of_any_size_are_blended_into_the_spectral_init(data, start, tmp_path):
     (file := tmp_path / "vectors.txt").write_text("000p00 1 0 0\n001p00 1 0 0\n002p00 0 1 0\n003p00 0 0 1\n")
     plain, (blended, config) = start(data)[0], start(data, {"init.method": "file", "init.file": str(file)})
     first, synonym = map(data.vocabulary.words.find, ["000p00", "001p00"])
