@@ -5,8 +5,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from textent_dist.io.atomic import atomic_path
+from textent_dist.io.contents import release_pages
 from textent_dist.io.stored import StoredFormat
-from textent_dist.io.tensors import Pieces, open_tensors, release_pages, write_tensors
+from textent_dist.io.tensors import Pieces, open_tensors, write_tensors
 from textent_dist.runtime.errors import UserError
 
 TENSORS = {
@@ -88,3 +89,22 @@ def test_a_newer_or_foreign_format_is_refused(tmp_path):
     with pytest.raises(UserError, match="does not describe a textent linker"):
         StoredFormat("linker", 2, "about.json").read(tmp_path)
     assert StoredFormat("model", 3, "about.json").read(tmp_path)["version"] == 2
+
+
+def test_a_private_copy_outlives_its_file(tmp_path):
+    write_tensors(tmp_path / "a", TENSORS)
+    loaded = open_tensors(tmp_path / "a", in_memory=True)
+    (tmp_path / "a").write_bytes(b"")
+    release_pages()
+    for name, array in TENSORS.items():
+        np.testing.assert_array_equal(loaded[name], array, strict=True)
+        assert not loaded[name].flags.writeable
+    assert loaded["counts"].ctypes.data % 64 == 0
+
+
+def test_a_file_that_changes_after_its_check_is_refused(tmp_path):
+    stored = StoredFormat("linker", 1, "about.json", ("a",))
+    write_tensors(tmp_path / "a", TENSORS)
+    stored.write(tmp_path, {})
+    with pytest.raises(UserError, match="changed while it was being read"), stored.opening(tmp_path):
+        write_tensors(tmp_path / "a", {"other": np.ones(3)})

@@ -12,6 +12,7 @@ from typing import Any
 
 from textent_dist.io.atomic import PARTIAL, atomic_path, was_cut_off
 from textent_dist.io.checksums import check_files, describe_files
+from textent_dist.io.contents import file_version
 from textent_dist.io.outputs import claim
 from textent_dist.runtime.errors import UserError
 
@@ -50,12 +51,23 @@ class StoredFormat:
 
     @contextmanager
     def opening(self, folder: Path) -> Iterator[dict[str, Any]]:
-        """`read`, with the files checked. A key or an array that then turns out missing or wrong is damage too."""
-        header = self.read(folder)
-        try:
+        """`read`, with the files checked. Open them inside the block, which fails if they change before it ends.
+
+        So what `open_tensors(path, in_memory=True)` copies there is what was checked, and belongs to this header.
+        """
+        header, before = self.read(folder), self._versions(folder)
+        with self.naming_damage(folder):
             if self.checked:
                 check_files(folder, header.get("checksums", {}))  # release 0.1.0 wrote none
             yield header
+        if self._versions(folder) != before:
+            raise UserError(f"{folder} changed while it was being read; try again once it has been written")
+
+    @contextmanager
+    def naming_damage(self, folder: Path) -> Iterator[None]:
+        """Report a key or an array that the block finds missing or wrong as damage to the folder."""
+        try:
+            yield
         except UserError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -117,6 +129,10 @@ class StoredFormat:
             content, remedy = (f"a {self.name}", "replace it") if ours else ("other files", "write beside them")
             raise UserError(f"{folder} already holds {content}; choose another --out, or {remedy} with --overwrite")
         self._refuse_clashes(folder)
+
+    def _versions(self, folder: Path) -> list[tuple[int, int, int]]:
+        paths = (folder / name for name in (self.file, *self.checked))
+        return [file_version(path.stat()) for path in paths if path.is_file()]
 
     def _marks(self, folder: Path) -> bool:
         """Whether the folder is of this format, though perhaps damaged or of a later version."""

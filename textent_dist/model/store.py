@@ -2,20 +2,27 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
+from textent_dist.arrays.strings import StringTable
+from textent_dist.corpus import vocabulary as vocabularies
+from textent_dist.corpus.entities import Entities
+from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.io.checksums import check_files, describe_files
+from textent_dist.io.checksums import describe_files
+from textent_dist.io.contents import VerifiedFiles
 from textent_dist.io.stored import StoredFormat
-from textent_dist.io.tensors import Pieces, open_tensors, write_tensors
+from textent_dist.io.tensors import Pieces, open_tensors, parse_tensors, write_tensors
 from textent_dist.model.card import model_card
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.names import index_names
 from textent_dist.model.nearest import Directions, quantize
+from textent_dist.runtime.errors import UserError
 
 VOCABULARY = "vocabulary"
 ENCODER = "encoder.safetensors"
@@ -43,12 +50,16 @@ MODEL = StoredFormat(
 
 
 class Stored(NamedTuple):
+    """What a model folder holds."""
+
     vocabulary: Vocabulary
+    encoder: Encoder
     tables: dict[str, np.ndarray]
     derived: dict[str, np.ndarray]
     config: dict[str, Any]
     summary: dict[str, Any]
     fingerprint: str
+    files: VerifiedFiles
 
 
 class Predecessor(NamedTuple):
@@ -101,17 +112,47 @@ def _derive(
     derived: dict[str, np.ndarray | Pieces] = {**codes, **index_names(encoder.vocabulary)}
     if encoder.variant == "full":
         words = tables["inputs"][: len(encoder.vocabulary.words)]
-        projected = (encoder.project(words[run], 0) for run in row_chunks(len(words)))
+        projected = (encoder.project(words[chunk], 0) for chunk in row_chunks(len(words)))
         derived["word_vectors"] = before.word_vectors if before else Pieces(words.shape, projected)
     return derived
 
 
-def read_model(folder: Path, verify: bool = False) -> Stored:
-    with MODEL.opening(folder) as header:
-        check_files(folder, header["files"])
-        tables = open_tensors(folder / ENCODER) | open_tensors(folder / ENTITIES)
-        vocabulary, config = Vocabulary.load(folder / VOCABULARY), header["config"]
-        if Encoder(vocabulary, tables, config).settings != header["encoder"]:
+def read_model(folder: Path, in_memory: bool = False) -> Stored:
+    """Every file is checked against one header, so the result is never a mixture of two models."""
+    header = MODEL.read(folder)
+    while True:
+        try:
+            return _read_files(folder, header, in_memory)
+        except UserError:
+            before, header = header, MODEL.read(folder)
+            if header == before:  # or else the folder was replaced meanwhile, and is not damaged
+                raise
+
+
+def _read_files(folder: Path, header: dict[str, Any], in_memory: bool) -> Stored:
+    def tensors(name: str) -> dict[str, np.ndarray]:
+        return parse_tensors(files.contents[name], files.folder / name)
+
+    with MODEL.naming_damage(folder):
+        files = VerifiedFiles(folder, header["files"], in_memory)
+        vocabulary, tables = _vocabulary(files), tensors(ENCODER) | tensors(ENTITIES)
+        config, derived = header["config"], tensors(DERIVED)
+        encoder = Encoder(vocabulary, tables, config)
+        if encoder.settings != header["encoder"]:
             raise ValueError("its config is not the one that the model was trained with")
-        derived = open_tensors(folder / DERIVED)
-        return Stored(vocabulary, tables, derived, config, header["summary"], header["fingerprint"])
+        if "word_vectors" in derived:
+            encoder.word_vectors = derived["word_vectors"]
+        return Stored(vocabulary, encoder, tables, derived, config, header["summary"], header["fingerprint"], files)
+
+
+def _vocabulary(files: VerifiedFiles) -> Vocabulary:
+    settings, arrays = (f"{VOCABULARY}/{name}" for name in (vocabularies.VOCABULARY.file, vocabularies.TENSORS))
+    header = vocabularies.VOCABULARY.parse(files.contents[settings].tobytes(), str(files.folder / settings))
+    tensors = parse_tensors(files.contents[arrays], files.folder / arrays)
+    return Vocabulary(
+        tokenizer=Tokenizer.from_json(header["tokenizer"]),
+        words=StringTable.from_tensors(tensors, "words"),
+        context_entities=Entities.from_tensors(tensors, "contexts"),
+        target_entities=Entities.from_tensors(tensors, "targets"),
+        **{field.name: tensors[field.name] for field in fields(Vocabulary) if field.type is np.ndarray},
+    )

@@ -18,7 +18,7 @@ from textent_dist.model.hub import locate
 from textent_dist.model.names import Names, fold, index_names, same_but_for_case
 from textent_dist.model.nearest import Directions
 from textent_dist.model.results import Hit, Results
-from textent_dist.model.store import read_model
+from textent_dist.model.store import Stored, read_model
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.runtime.settings import require
@@ -42,23 +42,28 @@ class TextEnt:
         self.path: Path | None = None
         self.summary: dict[str, Any] = {}
         """What training reported."""
+        self.stored: Stored | None = None
+        """The folder's contents, if the model was loaded from one."""
         self._index: ApproximateIndex | None = None
 
     @classmethod
-    def load(cls, source: str | Path, *, verify: bool = False, approximate: bool = False) -> Self:
+    def load(
+        cls, source: str | Path, *, verify: bool = False, approximate: bool = False, in_memory: bool = False
+    ) -> Self:
         """Open a folder, or `owner/name[@revision]` on the Hugging Face Hub.
 
-        `verify` checksums the large files too. `approximate` searches the index that `textent index` made.
+        Every file's checksum is checked, with or without `verify`. `approximate` searches the index that
+        `textent index` made. Large files are memory-mapped, and calls fail once one has been written over. With
+        `in_memory` the model is a private copy, which nothing that happens to the folder affects.
         """
         folder = locate(source)
-        stored = read_model(folder, verify)
+        stored = read_model(folder, in_memory)
         model = cls(stored.vocabulary, stored.tables, stored.config)
-        model.path, model.summary, model.fingerprint = folder.resolve(), stored.summary, stored.fingerprint
+        model.path, model.stored, model.encoder = folder.resolve(), stored, stored.encoder
+        model.summary, model.fingerprint = stored.summary, stored.fingerprint
         model.directions, model._names = Directions(model.entity_vectors, stored.derived), Names(stored.derived)
-        if "word_vectors" in stored.derived:
-            model.encoder.word_vectors = stored.derived["word_vectors"]
         if approximate:
-            model._index = open_index(folder, model.entity_vectors, verify)
+            model._index = open_index(stored)
         return model
 
     def export(self, out: str | Path, format: str | None = None, rows: str | None = None) -> None:
@@ -72,8 +77,9 @@ class TextEnt:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A saved model travels to another process as its path."""
-        if self.path:
-            return partial(type(self).load, approximate=bool(self._index)), (self.path,)
+        if self.stored:
+            load = partial(type(self).load, approximate=bool(self._index), in_memory=self.stored.files.in_memory)
+            return load, (self.path,)
         return type(self), (self.vocabulary, self.tables, self.config)
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -108,6 +114,7 @@ class TextEnt:
 
         Unknown words and entities are left out, and a text with none that is known gives zeros.
         """
+        self._check_files()
         if isinstance(texts, str):
             if entities is None and linker is None:
                 return self.encoder.encode_one(texts)
@@ -134,6 +141,7 @@ class TextEnt:
                 bags = list(islice(names, len(batch)))
                 if len(bags) < len(batch) or any(isinstance(bag, str) for bag in bags):
                     raise UserError("entities must hold one list of names for each text")
+            self._check_files()
             yield self.encoder.encode(batch, bags)
             done += len(batch)
         if names is not None and next(names, None) is not None:
@@ -148,12 +156,14 @@ class TextEnt:
         return encodings @ self._unfinish if "to_targets" in self.tables else encodings
 
     def unknown_words(self, text: str) -> list[str]:
+        self._check_files()
         words = self.vocabulary.tokenizer.split([text]).strings
         unknown = np.flatnonzero(self.vocabulary.words.find_all(words) < 0)
         return list(dict.fromkeys(words.take(unknown))) if len(unknown) else []
 
     def word_vector(self, word: str) -> np.ndarray:
         """In the same space as texts and entities."""
+        self._check_files()
         words = self.vocabulary.tokenizer.words(word)
         row = self.vocabulary.words.find(words[0] if len(words) == 1 else word)
         if row < 0:
@@ -163,6 +173,7 @@ class TextEnt:
     @property
     def entity_vectors(self) -> np.ndarray:
         """[entities, d], read-only."""
+        self._check_files()
         return self.tables["targets"]
 
     def entity_row(self, name: str) -> int:
@@ -233,10 +244,12 @@ class TextEnt:
     def complete(self, prefix: str, k: int = 10) -> list[str]:
         """The titles of entities with a name that begins with `prefix`, shortest first."""
         require(k >= 1, "k", k, "1 or more")
+        self._check_files()
         return [self.vocabulary.targets[row] for row in self._names.starting(fold(prefix), k)]
 
     def explain(self, text: str, name: str) -> list[tuple[str, float]]:
         """Each known word's share of the cosine of a text and an entity, largest first. The shares add up to it."""
+        self._check_files()
         rows, weights = self.encoder.word_weights(text)
         parts = weights[:, None] * self.encoder.word_vectors[rows]
         shares = parts @ unit_rows(self.entity_vector(name)) / max(float(np.linalg.norm(parts.sum(0))), 1e-30)
@@ -245,7 +258,8 @@ class TextEnt:
     def nearest_words(self, query: str | np.ndarray, k: int = 10) -> list[tuple[str, float]]:
         """The words nearest to a vector, an entity or a text, as `similarity` reads them."""
         require(k >= 1, "k", k, "1 or more")
-        rows, scores = self._word_directions.nearest(self._vector(query)[None], k)
+        vector = self._vector(query)
+        rows, scores = self._word_directions.nearest(vector[None], k)
         pairs = zip(rows[0].tolist(), scores[0].tolist(), strict=True)
         return [(self.vocabulary.words[row], score) for row, score in pairs if score]
 
@@ -276,7 +290,13 @@ class TextEnt:
     def _names(self) -> Names:
         return Names(index_names(self.vocabulary))
 
+    def _check_files(self) -> None:
+        """Call before reading the tables: a mapped file that was written over gives wrong answers, or SIGBUS."""
+        if self.stored:
+            self.stored.files.check_often()
+
     def _find(self, name: str) -> int | None:
+        self._check_files()
         if (row := self.vocabulary.find_target(name)) is not None:
             return row
         rows = [
@@ -285,6 +305,7 @@ class TextEnt:
         return rows[0] if len(rows) == 1 else None
 
     def _vector(self, query: str | np.ndarray) -> np.ndarray:
+        self._check_files()
         if isinstance(query, str):
             return self.entity_vector(query) if query in self else self.encode(query)
         vector = np.asarray(query, np.float32)

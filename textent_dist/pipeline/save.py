@@ -13,7 +13,8 @@ import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.shards import Dataset
-from textent_dist.io.tensors import Pieces, open_tensors, release_pages
+from textent_dist.io.contents import release_pages
+from textent_dist.io.tensors import Pieces, open_tensors
 from textent_dist.kernels.step import Step
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.store import MODEL, write_model

@@ -22,7 +22,6 @@ from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.cache_keys import cache_key
 from textent_dist.io.tensors import Pieces
 from textent_dist.model import TextEnt
-from textent_dist.model.store import MODEL
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.training.config import Config
@@ -48,10 +47,10 @@ def open_previous(source: str | Path, config: Config) -> TextEnt:
 
 class Continuation:
     def __init__(self, previous: TextEnt, data: Dataset) -> None:
-        assert previous.path is not None
+        assert previous.stored is not None
         self.previous, self._place = previous, Placer(previous, data.vocabulary)
         old, new = previous.vocabulary, data.vocabulary
-        self.identity = cache_key(MODEL.read(previous.path)["files"])
+        self.identity = cache_key(previous.stored.files.manifest)
         # The old words and contexts that the corpus lacks come after its own, so that the shards' ids hold.
         words, contexts = (
             _then_the_rest(self._place.words, old.words),
