@@ -55,6 +55,7 @@ Include = Annotated[
 Exclude = Annotated[
     list[str] | None, typer.Option("--exclude", help="Leave out this namespace or path pattern. Repeatable.")
 ]
+Drafts = Annotated[bool, typer.Option("--drafts", help="Read the pages that are marked as drafts or as private too.")]
 
 
 def check_plot(plot: Path) -> None:
@@ -69,6 +70,7 @@ def read_options(
     id_column: IdColumn = "id",
     include: Include = None,
     exclude: Exclude = None,
+    drafts: Drafts = False,
 ) -> "ReadOptions":
     from textent_dist.corpus.readers.options import ReadOptions
 
@@ -79,6 +81,7 @@ def read_options(
         id_column=id_column,
         include=tuple(include or ()),
         exclude=tuple(exclude or ()),
+        drafts=drafts,
     )
 
 

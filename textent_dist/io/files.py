@@ -1,25 +1,32 @@
 """Opening users' files, compressed or not, and reading the rows of tables."""
 
-import csv
 import io
 import os
+import re
 import tomllib
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, getincrementaldecoder
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from textent_dist.io.columns import Row, column_key, header_keys, no_column
+from textent_dist.io.columns import Row, column_key, no_column
+from textent_dist.io.formulas import unguarded
+from textent_dist.io.limits import MAX_RECORD, Piece, limit_lines, too_large
+from textent_dist.io.parquet import parquet_rows
 from textent_dist.io.separated import separated_rows
-from textent_dist.runtime.errors import UserError, import_extra
+from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-MAX_RECORD = 64 << 20
-"""The largest page, line or field, in bytes."""
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
+JSON_START = re.compile(rb"\s*+(?:\[\s*+)?\{")
+"""How JSON Lines or an array of objects begins."""
+_PIECE_BYTES = 1 << 20
+_JSON_ADVICE = {
+    "line": "each line must be one whole JSON object, in UTF-8, unless the file is one array of objects",
+    "item": "each item of the array must be one whole JSON object, in UTF-8",
+}
 
 
 def plain_suffix(path: Path) -> str:
@@ -44,7 +51,7 @@ def files_in(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> list
     return sorted(files)
 
 
-def read_pieces(path: Path) -> Generator[tuple[bytes, int], None, None]:
+def read_pieces(path: Path) -> Generator[Piece, None, None]:
     """A file's content, decompressed, each piece with the byte of the file where it ends (0 in a pipe)."""
     from xopen import xopen
 
@@ -53,14 +60,15 @@ def read_pieces(path: Path) -> Generator[tuple[bytes, int], None, None]:
     if not path.exists() or path.is_dir():
         raise UserError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}; check the path")
     if is_bzip2(path):
-        yield from Bzip2(path).decode_all()
+        for block, position in Bzip2(path).decode_all():  # a block may expand to 45 MB
+            yield from ((block[at : at + _PIECE_BYTES], position) for at in range(0, len(block), _PIECE_BYTES))
         return
     with path.open("rb") as file:
         position, size = 0, 1 << 16
         try:
             with xopen(file, "rb", threads=0) as stream:
                 while piece := stream.read(size):
-                    position, size = file.tell() if file.seekable() else 0, 1 << 20
+                    position, size = file.tell() if file.seekable() else 0, _PIECE_BYTES
                     yield piece, position
         except Exception as error:  # each decompressor has its own
             state = "cut short" if isinstance(error, EOFError) else f"corrupt ({error})"
@@ -69,12 +77,13 @@ def read_pieces(path: Path) -> Generator[tuple[bytes, int], None, None]:
 
 @contextmanager
 def open_binary(path: Path) -> Iterator[io.BufferedReader]:
+    """The decompressed bytes, with no limit on what is read. For lines or a whole text, use `open_text`."""
     with closing(read_pieces(path)) as pieces:
         yield io.BufferedReader(_Stream(pieces), 1 << 16)
 
 
 class _Stream(io.RawIOBase):
-    def __init__(self, pieces: Iterator[tuple[bytes, int]]) -> None:
+    def __init__(self, pieces: Iterator[Piece]) -> None:
         self._pieces, self._rest = (piece for piece, _ in pieces if piece), memoryview(b"")
 
     def readable(self) -> bool:
@@ -92,21 +101,64 @@ def read_head(path: Path, size: int = 1 << 16) -> bytes:
         return stream.read(size).removeprefix(BOM_UTF8)
 
 
+def read_whole(stream: IO[bytes], place: Path | str) -> bytes:
+    """All of a stream that holds one page or text, if it is within the limit."""
+    data = stream.read(MAX_RECORD + 1)
+    if len(data) > MAX_RECORD:
+        raise too_large(str(place))
+    return data
+
+
+class _Text(io.TextIOWrapper):
+    """A text that is read whole is one record, and has a record's limit."""
+
+    path: Path
+
+    def read(self, size: int | None = -1) -> str:
+        if size is not None and size >= 0:
+            return super().read(size)
+        parts, length = [], 0
+        while part := super().read(_PIECE_BYTES):
+            parts.append(part)
+            length += len(part.encode())
+            if length > MAX_RECORD:
+                raise too_large(str(self.path))
+        return "".join(parts)
+
+
 @contextmanager
 def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
-    with open_binary(path) as stream:
-        # UTF-16 with no byte order mark passes for UTF-8, with a zero beside every letter.
-        if 3 * (start := stream.peek()[:256]).count(0) > len(start) > 3:
-            raise _not_utf8(path, " at line 1", start, 0)
+    """A UTF-8 file, compressed or not. A line, or a `read()` of it all, is refused as soon as it passes the limit."""
+    line_ends = b"\n" if newline == "\n" else b"\r\n"
+    with closing(read_pieces(path)) as pieces, _decoding(limit_lines(pieces, path, line_ends), path, newline) as text:
+        yield text
+
+
+@contextmanager
+def _decoding(pieces: Iterator[Piece], path: Path, newline: str | None) -> Iterator[IO[str]]:
+    stream = io.BufferedReader(_Stream(pieces), 1 << 16)
+    # UTF-16 with no byte order mark passes for UTF-8, with a zero beside every letter.
+    start = stream.peek()[:256]
+    if 3 * start.count(0) > len(start) > 3:
+        raise _not_utf8(path, " at line 1", start, 0)
+    text = _Text(stream, "utf-8-sig", newline=newline)
+    text.path = path
+    try:
+        yield text
+    except UnicodeDecodeError as error:
+        # The decoder knows no lines, and a pipe cannot be read again to count them.
+        place = f" at line {_first_undecodable_line(path)}" if path.is_file() else ""
+        raise _not_utf8(path, place, error.object, error.start) from None
+
+
+def _first_undecodable_line(path: Path) -> int:
+    decoder, line = getincrementaldecoder("utf-8")(), 1
+    for piece, _ in read_pieces(path):
         try:
-            yield io.TextIOWrapper(stream, "utf-8-sig", newline=newline)
+            line += decoder.decode(piece).count("\n")
         except UnicodeDecodeError as error:
-            # The decoder knows no lines, and a pipe cannot be read again to count them.
-            if path.is_file():
-                with open_binary(path) as again:
-                    for number, line in enumerate(again, 1):
-                        decoded(line, path, number)
-            raise _not_utf8(path, "", error.object, error.start) from None
+            return line + error.object.count(b"\n", 0, error.start)
+    return line
 
 
 def decoded(data: bytes, path: Path, first_line: int = 1) -> str:
@@ -146,26 +198,31 @@ def read_list(path: Path, column: str) -> list[str]:
     else:
         with open_text(path) as lines:
             values = [line.partition("\t")[0] for line in lines]
+        if plain_suffix(path) == ".tsv":
+            values = list(map(unguarded, values))
     return [name for value in values if value is not None and (name := str(value).strip())]
 
 
 def read_rows(
     path: Path, columns: Sequence[str], *, positional: bool = False, format: str | None = None
 ) -> Iterator[tuple[str, Row]]:
-    """The place and the values of each row of a CSV, TSV, JSON Lines or Parquet file. Every row has `columns`.
+    """The place and the values of each row of a CSV, TSV, JSON or Parquet file. Every row has `columns`.
 
     With `positional`, a CSV or TSV file needs no header: its first columns are then taken to be `columns`.
     """
     columns = list(map(column_key, columns))
     format = format or table_format(path)
     if format == "parquet":
-        yield from _parquet_rows(path, columns)
-        return
-    with open_text(path, newline="" if format != "jsonl" else "\n") as lines:
-        if format == "jsonl":
-            yield from json_rows(lines, str(path), columns)
-        else:
-            csv.field_size_limit(MAX_RECORD)
+        yield from parquet_rows(path, columns)
+    elif format == "jsonl":
+        from textent_dist.io.json_lines import as_json_lines
+
+        with closing(read_pieces(path)) as content:
+            pieces, unit = as_json_lines(content, path)
+            with _decoding(limit_lines(pieces, path, unit=unit), path, "\n") as lines:
+                yield from json_rows(lines, str(path), columns, unit=unit)
+    else:
+        with open_text(path, newline="") as lines:
             yield from separated_rows(lines, path, columns, positional)
 
 
@@ -175,26 +232,25 @@ def table_format(path: Path) -> str:
     if not path.is_file():
         return "csv"  # a pipe can be read only once
     head = read_head(path)
-    return "parquet" if head.startswith(b"PAR1") else "jsonl" if head.lstrip().startswith(b"{") else "csv"
+    return "parquet" if head.startswith(b"PAR1") else "jsonl" if JSON_START.match(head) else "csv"
 
 
 def json_rows(
-    lines: Iterable[str | bytes], source: str, columns: Sequence[str], first_line: int = 1
+    lines: Iterable[str | bytes], source: str, columns: Sequence[str], first_line: int = 1, unit: str = "line"
 ) -> Iterator[tuple[str, Row]]:
+    """The place and the object of each line. A key that is not in lower case is there in lower case too."""
     import orjson
 
     for number, line in enumerate(lines, first_line):
         if not line or line.isspace():
             continue
-        place = f"{source}, line {number}"
+        place = f"{source}, {unit} {number}"
         try:
             row = orjson.loads(line)
-        except orjson.JSONDecodeError as error:
-            raise UserError(
-                f"{place}: {error.msg} at column {error.colno}; each line must be one whole JSON object, in UTF-8"
-            ) from None
+        except orjson.JSONDecodeError:
+            row = _parse_with_nulls(line, place, unit)
         if type(row) is not dict:
-            raise UserError(f"{place} is not a JSON object; write one {{...}} a line")
+            raise UserError(f"{place} is not a JSON object; {_JSON_ADVICE[unit]}")
         if not "".join(row).islower():
             row = {key.lower(): value for key, value in row.items()} | row
         for column in columns:
@@ -205,23 +261,20 @@ def json_rows(
         yield place, row
 
 
+def _parse_with_nulls(line: str | bytes, place: str, unit: str) -> Any:
+    import orjson
+
+    from textent_dist.io.json_lines import with_nulls
+
+    try:
+        return orjson.loads(with_nulls(line.encode() if isinstance(line, str) else line))
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"{place}: {error.msg} at column {error.colno}; {_JSON_ADVICE[unit]}") from None
+
+
 def as_written(row: Row, lowered: Collection[str] = ()) -> Row:
     """For output: a header's own spelling, except of `lowered`, and none of the copies that `json_rows` adds."""
     spellings = ((copy, key) for key in row for copy in (key.lower(), column_key(key)))
     copies = {copy for copy, key in spellings if copy != key and copy in row and row[copy] is row[key]}
     names = {key: str(key) if key in lowered else getattr(key, "written", key) for key in row if key not in copies}
     return {name: row[key] for key, name in names.items()}
-
-
-def _parquet_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
-    try:
-        with parquet.ParquetFile(path) as file:
-            names = header_keys(file.schema_arrow.names)
-            if missing := [column for column in columns if column not in names]:
-                raise no_column(str(path), missing[0], names)
-            batches = (batch.rename_columns(names).to_pylist() for batch in file.iter_batches(1024))
-            for number, row in enumerate(chain.from_iterable(batches), 1):
-                yield f"{path}, row {number}", row
-    except (arrow.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise UserError(f"{path} is cut short or is not Parquet ({error}); download or copy it again") from None

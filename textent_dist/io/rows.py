@@ -1,6 +1,5 @@
-"""Writing rows as CSV, TSV or JSON Lines."""
+"""Writing rows as CSV, TSV or JSON Lines, so that a spreadsheet runs no cell and `read_rows` gives each back."""
 
-import csv
 import json
 import re
 import sys
@@ -8,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from textent_dist.io.formulas import guarded
 from textent_dist.io.outputs import writing
 from textent_dist.runtime.errors import UserError
 
-_FORMULA = re.compile(r"[=+\-@\t\r](?![\d.]*$)")
+# The csv module cannot be told to quote spaces at a cell's edges, nor a carriage return in TSV, and readers lose both.
+_QUOTED_FOR = {",": re.compile(r'[",;\t\r\n]'), "\t": re.compile(r'["\t\r\n]')}
 
 
 def write_rows(path: Path | None, rows: Iterable[Mapping[str, Any]], as_json: bool = False) -> None:
@@ -32,17 +33,31 @@ def _write(file: IO[str], rows: Iterable[Mapping[str, Any]], suffix: str) -> Non
     if suffix == ".jsonl":
         file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
         return
-    writer = csv.writer(file) if suffix == ".csv" else csv.writer(file, delimiter="\t", lineterminator="\n")
+    separator, line_end = (",", "\r\n") if suffix == ".csv" else ("\t", "\n")
+
+    def write_line(values: Iterable[Any]) -> None:
+        line = separator.join([_cell(value, separator) for value in values])
+        file.write((line or '""') + line_end)  # a lone empty cell must not be a blank line
+
     columns: list[str] = []
     for row in rows:
         if not columns:
             columns = list(row)
-            writer.writerow(map(_as_text, columns))
+            write_line(columns)
         if extra := row.keys() - columns:
             raise UserError(f"only later rows have {min(extra)!r}, so they make no table; end --out in .jsonl")
-        writer.writerow(_as_text(row.get(column)) for column in columns)
+        write_line(map(row.get, columns))
 
 
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+def _cell(value: Any, separator: str) -> str:
+    if isinstance(value, str):
+        text = guarded(value)
+    elif isinstance(value, int | float):
+        return str(value)
+    elif isinstance(value, list | dict):
+        text = json.dumps(value, ensure_ascii=False, default=str)
+    else:
+        text = "" if value is None else str(value)
+    if _QUOTED_FOR[separator].search(text) or text != text.strip():
+        return '"' + text.replace('"', '""') + '"'
+    return text

@@ -1,6 +1,7 @@
 """CSV and TSV as people save them: with any usual separator, a title above the header, or no header at all."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +11,16 @@ from statistics import mode
 from typing import NamedTuple
 
 from textent_dist.io.columns import Row, column_key, header_keys, no_column
+from textent_dist.io.formulas import unguarded
+from textent_dist.io.limits import MAX_RECORD, too_large
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 
 _SEPARATORS = "\t,;|"
 _HEAD_LINES = 30
+_HEAD_CHARACTERS = 8 << 20
 _DECLARED = re.compile(r'"?sep=([^\w\s"]|\t)"?[\s,;]*', re.I)
 _USUAL_HEADINGS = {"id", "name", "entity", "page", "type", "class", "category", "content", "body", "passage", "query"}
-_OFFSET_COLUMNS = {"links", "spans", "lead_end"}
 
 
 class _Layout(NamedTuple):
@@ -29,10 +32,16 @@ class _Layout(NamedTuple):
     """The number of lines before the first row."""
 
 
+class _RecordTooLarge(csv.Error):
+    pass
+
+
 def separated_rows(
     lines: Iterator[str], path: Path, columns: Sequence[str], positional: bool
 ) -> Iterator[tuple[str, Row]]:
-    head, separators = list(islice(lines, _HEAD_LINES)), _SEPARATORS
+    """The place and the cells of each row. With `positional`, a file without a header begins with `columns`."""
+    csv.field_size_limit(MAX_RECORD)
+    head, separators = _read_head(lines), _SEPARATORS
     if head and (declared := _DECLARED.fullmatch(head[0])):
         head[0], separators = "\n", declared[1]
     if not "".join(head).strip(f" \r\n{separators}"):
@@ -40,16 +49,17 @@ def separated_rows(
             raise UserError(f"{path} begins with {_HEAD_LINES} or more empty rows; remove them")
         return
     layout = _with_header(head, separators, columns) or _without_header(head, separators, columns, path, positional)
-    separator, headings = layout.separator, layout.headings
+    separator, headings = layout.separator, layout.headings and list(map(unguarded, layout.headings))
     _report_above(head[: layout.start], layout, path, len(headings or columns))
     keys = list(map(column_key, headings or columns))
     if twice := [column for column in columns if keys.count(column) > 1]:
         raise UserError(f"{path}, line {layout.start + 1} has two columns named {twice[0]!r}; rename one")
-    names, unread = header_keys(headings or columns), _empty_columns(keys, head[layout.end :], separator)
-    # A text's own first spaces count where another cell holds offsets into it.
-    trim = _OFFSET_COLUMNS.isdisjoint(keys) or f"{separator} " in head[layout.start]
-    needed, width, warned = max(map(keys.index, columns), default=0) + 1, len(names), False
-    for number, cells in _checked_records(chain(head[layout.end :], lines), separator, trim, path, layout.end):
+    names = header_keys(headings or columns)
+    unread = _empty_columns(keys, head[layout.end :], separator)
+    needed = max(map(keys.index, columns), default=0) + 1
+    width, warned = len(names), False
+    body = chain(head[layout.end :], lines)
+    for number, cells in _checked_records(body, separator, _spaces_are_padding(head, layout), path, layout.end):
         # In a table of one column, "" is an empty value, and no blank line.
         if not any(map(str.strip, cells)) and not (len(cells) == width == 1):
             continue
@@ -69,12 +79,34 @@ def separated_rows(
         yield place, row
 
 
+def _read_head(lines: Iterator[str]) -> list[str]:
+    """The first lines, from which the layout is found."""
+    head, size = [], 0
+    for line in islice(lines, _HEAD_LINES):
+        head.append(line)
+        size += len(line)
+        if size > _HEAD_CHARACTERS:
+            break
+    return head
+
+
+def _spaces_are_padding(head: list[str], layout: _Layout) -> bool:
+    """Whether a person typed spaces after the separators. In a table that a program wrote, they belong to the cells."""
+    if not layout.headings:
+        return True
+    mark = re.escape(layout.separator)
+    quoted_cell = re.compile(rf'(?<![^{mark}\r\n])"(?:[^"]++|"")*+"?')
+    header = quoted_cell.sub("", "".join(head[layout.start : layout.end]))
+    rows = quoted_cell.sub("", "".join(head[layout.end :]))
+    return f"{layout.separator} " in header or bool(re.search(f'{mark} ++"', rows))
+
+
 def _sample(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """The records that are not blank, each with its last line's number. Lenient, since the separator is a guess."""
     with suppress(csv.Error):
-        for number, taken, cells in _records(iter(lines), separator, strict=separator == "\t"):
+        for _, last, _, cells in _records(iter(lines), separator, strict=separator == "\t"):
             if any(map(str.strip, cells)):
-                yield number + len(taken) - 1, cells
+                yield last, cells
 
 
 def _filled(cells: list[str]) -> int:
@@ -139,32 +171,42 @@ def _empty_columns(keys: list[str], lines: list[str], separator: str) -> list[in
 def _checked_records(
     lines: Iterator[str], separator: str, trim: bool, path: Path, skipped: int
 ) -> Iterator[tuple[int, list[str]]]:
-    done, warned = 0, separator != "\t"
+    """Each record's first line's number and its cells, as they were before any guard against formulas."""
+    last, warned = 0, separator != "\t"
     try:
-        for number, taken, cells in _records(lines, separator, trim):
-            done = number + len(taken) - 1
-            if len(taken) > 1 and not warned and _are_rows(taken, len(cells)):
+        for first, last, text, cells in _records(lines, separator, trim):
+            if last > first and not warned and _are_rows(text, len(cells)):
                 warned = True
                 log.warning(
-                    f"{path}, lines {skipped + number} to {skipped + done} are read as one row, since quotes enclose "
+                    f"{path}, lines {skipped + first} to {skipped + last} are read as one row, since quotes enclose "
                     "them; if they are separate rows, remove the quote that opens the field"
                 )
-            if not taken[0].isspace():
-                yield skipped + number, cells
+            if not text.isspace():
+                yield skipped + first, list(map(unguarded, cells)) if "'" in text else cells
     except csv.Error as error:
-        place = f"{path}, line {skipped + done + 1}"
+        place = f"{path}, line {skipped + last + 1}"
+        if isinstance(error, _RecordTooLarge):
+            raise too_large(place, "check that its quotes are closed, or split or remove it") from None
         raise UserError(f"{place}: {error}; check its quotes, and that the file is whole") from None
 
 
 def _records(
     lines: Iterator[str], separator: str, trim: bool = True, strict: bool = True
-) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each record's first line's number, lines and cells. In TSV, quotes that are not well-formed are just text."""
-    taken: list[str] = []
+) -> Iterator[tuple[int, int, str, list[str]]]:
+    """Each record's first and last line numbers, text and cells. In TSV, quotes that are not well-formed are text."""
+    taken: list[str] = []  # the text of the record so far
+    count = size = 0  # its lines and characters
 
     def feed(again: list[str]) -> Iterator[str]:
+        nonlocal count, size
         for line in chain(again, lines):
+            if count % 1024 == 1023:  # as objects, short lines would take thirty times their size
+                taken[-1023:] = ["".join(taken[-1023:])]
             taken.append(line)
+            count += 1
+            size += len(line)
+            if size > MAX_RECORD and count > 1:
+                raise _RecordTooLarge
             yield line
 
     def parse(source: Iterable[str]) -> Iterator[list[str]]:
@@ -179,20 +221,30 @@ def _records(
     while True:
         try:
             cells = next(reader, None)
-        except csv.Error:
-            if separator != "\t" or len(taken[0]) > csv.field_size_limit():
+        except csv.Error as error:
+            if separator != "\t" or (isinstance(error, _RecordTooLarge) and "\t" not in taken[-1]):
                 raise
             # Only the line that broke the quoting may begin a quoted field. Reading all again would be quadratic.
-            plain, again = (taken[:-1], taken[-1:]) if len(taken) > 1 else (taken, [])
-            yield from ((at, [line], alone(line)) for at, line in enumerate(plain, number))
-            number, reader = number + len(plain), parse(feed(again))
+            again = [taken.pop()] if count > 1 else []
+            for line in chain.from_iterable(map(_lines_of, taken)):
+                yield number, number, line, alone(line)
+                number += 1
+            reader = parse(feed(again))
         else:
             if cells is None:
                 return
-            yield number, taken, cells
-            number += len(taken)
+            yield number, number + count - 1, "".join(taken), cells
+            number += count
         taken.clear()
+        count = size = 0
 
 
-def _are_rows(lines: list[str], width: int) -> bool:
-    return width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" and '""' not in line for line in lines)
+def _lines_of(text: str) -> Iterator[str]:
+    return io.StringIO(text, newline="")
+
+
+def _are_rows(text: str, width: int) -> bool:
+    """Whether each line of a TSV record would make a row of its own."""
+    if width < 2 or '""' in text:
+        return False
+    return all(line.count("\t") == width - 1 and line[0] != "\t" for line in _lines_of(text))

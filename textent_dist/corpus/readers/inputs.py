@@ -19,7 +19,7 @@ _OUTPUT_MARKS = ("manifest", "model", "linker", "work", "classifier", "results",
 _SIGNS = {
     "parquet": r"PAR1",
     "wikiextractor": r'\s*+(<doc id="|(?!.*"links":)\{"id": "\d+", ("revid": "|"url": "[^"]*\?curid=))',
-    "jsonl": r"\s*(\{|\[\s*\{|$)",
+    "jsonl": r"\s*(\{|\[\s*[{\]]|$)",
     "mediawiki": r"(?s)\s*(<[?!].*?)?<mediawiki",
     "html": r"(?i)\s*(<\?xml.*?>\s*)?<(!doctype html|html)",
     "nif": r"(\s*+#.*\n)*+\s*+(<[a-z]+:|@prefix|@base|PREFIX )",

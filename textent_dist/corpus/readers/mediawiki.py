@@ -10,12 +10,13 @@ from xml.etree import ElementTree
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers.options import ReadOptions
-from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks, too_large
+from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks
 from textent_dist.corpus.readers.preprocessor import MAX_DEPTH, TOO_DEEP
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.readers.wikitext import render
 from textent_dist.io.bzip2 import Bzip2, is_bzip2
-from textent_dist.io.files import MAX_RECORD, read_head, read_pieces
+from textent_dist.io.files import read_head, read_pieces
+from textent_dist.io.limits import MAX_RECORD, too_large
 from textent_dist.runtime.errors import UserError
 
 UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -28,6 +29,7 @@ _DISAMBIGUATION = re.compile(
     re.I,
 )
 _EDGE = 3000
+_TOO_LARGE = "remove it, or use a dump without the pages' histories"
 
 
 def mediawiki_parts(path: Path, options: ReadOptions) -> Iterator[Part]:
@@ -67,7 +69,7 @@ def _read_range(file: Bzip2, first_byte: int, end_byte: int, site: Site) -> Iter
             del data[end + len(_PAGE_END) :]
             break
         if len(data) > MAX_RECORD and len(data) - data.rfind(_PAGE_END) > MAX_RECORD:
-            raise too_large(place)
+            raise too_large(place, _TOO_LARGE)
         searched = len(data)
     if start >= 0:
         yield from _read_pages(Chunk(file.path, bytes(memoryview(data)[start:]), 0, 0, not segment), site, place)
@@ -81,6 +83,8 @@ def _read_pages(chunk: Chunk, site: Site, place: str | None = None) -> Iterator[
         where = "" if place else f" at line {line + chunk.data.count(10)}"
         raise UserError(f"{chunk.path} is cut short{where}: it does not end in </mediawiki>; download or copy it again")
     for page in pages:
+        if len(page) > MAX_RECORD:
+            raise too_large(place or f"{chunk.path}, line {line}", _TOO_LARGE)
         start = max(page.find(b"<page>"), 0)
         yield _read_page(
             page[start:] + _PAGE_END, site, place or f"{chunk.path}, line {line + page.count(10, 0, start)}"

@@ -18,6 +18,8 @@ class ReadOptions:
     include: tuple[str, ...] = ()
     """Namespaces of a wiki to read beside its articles, or patterns for the only paths to read in a folder."""
     exclude: tuple[str, ...] = ()
+    drafts: bool = False
+    """Whether to read the pages that their own site would not publish."""
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in FORMATS:

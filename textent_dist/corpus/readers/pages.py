@@ -16,10 +16,10 @@ from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers.html import read_html
 from textent_dist.corpus.readers.inputs import Source
 from textent_dist.corpus.readers.markdown import WIKI_LINK, read_markdown
-from textent_dist.corpus.readers.parts import PART_BYTES, Part, too_large, workers_for
+from textent_dist.corpus.readers.parts import PART_BYTES, Part, workers_for
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.readers.spill import open_spill
-from textent_dist.io.files import MAX_RECORD, decoded, open_binary
+from textent_dist.io.files import decoded, open_binary, read_whole
 from textent_dist.runtime.parallel import Workers, map_partitions
 from textent_dist.runtime.progress import Progress
 
@@ -67,9 +67,7 @@ def _parse(common: Path, sources: list[Source]) -> tuple[list[Document], bytes]:
 
 def _read(source: Source, relative: str) -> Document:
     with open_binary(source.path) as file:
-        data = file.read(MAX_RECORD + 1)
-    if len(data) > MAX_RECORD:
-        raise too_large(str(source.path))
+        data = read_whole(file, source.path)
     document = read_html(data) if source.format == "html" else read_markdown(decoded(data, source.path))
     document.id, document.place, stem = relative, str(source.path), source.path.stem
     if source.format == "markdown" and document.title not in ("", stem) and stem.lower() not in ("index", "readme"):

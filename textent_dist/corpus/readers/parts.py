@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers.packed import PackedLinks
-from textent_dist.io.files import MAX_RECORD, decoded
-from textent_dist.runtime.errors import UserError
+from textent_dist.io.files import decoded
+from textent_dist.io.limits import MAX_RECORD, Piece, too_large
 from textent_dist.runtime.parallel import Workers, map_partitions
 
 PART_BYTES = 4 << 20
@@ -31,6 +31,8 @@ class Chunk(NamedTuple):
     first_line: int
     size: int
     last: bool
+    unit: str = "line"
+    """What messages call a line: "item" where a JSON array was turned into lines."""
 
     def text(self) -> str:
         return decoded(self.data, self.path, self.first_line)
@@ -48,29 +50,32 @@ def workers_for(size: float, workers: Workers) -> Workers:
     return Workers(1) if size < PART_BYTES and workers == Workers() else workers
 
 
-def chunks(path: Path, pieces: Iterable[tuple[bytes, int]], ending: bytes) -> Iterator[Chunk]:
-    """Cut `read_pieces` after an `ending`. Chunks start small, to set all cores to work, and grow, to merge less."""
+def chunks(path: Path, pieces: Iterable[Piece], ending: bytes, unit: str = "line") -> Iterator[Chunk]:
+    """Cut a file's content after an `ending`. Chunks start small, to set all cores to work, and grow, to merge less."""
     held: list[bytes] = []
-    size, line, reported, position, count = 0, 1, 0, 0, 0
+    size = unfinished = 0  # the bytes held, and those of them after the last ending
+    line, reported, position, count = 1, 0, 0, 0
     for piece, position in pieces:
-        held.append(piece if held else piece.removeprefix(BOM_UTF8))
+        piece = piece if held else piece.removeprefix(BOM_UTF8)
+        first_end = piece.find(ending)
+        if unfinished + (len(piece) if first_end < 0 else first_end) > MAX_RECORD:
+            raise too_large(f"{path}, {unit} {line + _lines_before(held, size - unfinished)}")
+        held.append(piece)
         size += len(piece)
-        if size < PART_BYTES * min(1 + count // 2, 6):
+        if first_end < 0:
+            unfinished += len(piece)
             continue
-        before, found, after = held[-1].rpartition(ending)
-        if found:
-            data, held, size = b"".join([*held[:-1], before, found]), [after], len(after)
-            yield Chunk(path, data, line, position - reported, False)
+        cut = piece.rfind(ending) + len(ending)
+        unfinished = len(piece) - cut
+        if size >= PART_BYTES * min(1 + count // 2, 6):
+            data = b"".join([*held[:-1], piece[:cut]])
+            held, size = [piece[cut:]], unfinished
+            yield Chunk(path, data, line, position - reported, False, unit)
             line, reported, count = line + data.count(b"\n"), position, count + 1
-        elif size > MAX_RECORD:
-            data = b"".join(held)
-            record = data.rpartition(ending)[2].lstrip()
-            raise too_large(f"{path}, line {line + data.count(10) - record.count(10)}")
-    yield Chunk(path, b"".join(held), line, position - reported, True)
+    yield Chunk(path, b"".join(held), line, position - reported, True, unit)
 
 
-def too_large(place: str) -> UserError:
-    return UserError(
-        f"{place}: a page or record is larger than the limit of {MAX_RECORD >> 20} MB; "
-        "split or remove it (of a wiki, use a dump without the pages' histories)"
-    )
+def _lines_before(held: list[bytes], record_start: int) -> int:
+    data = b"".join(held)
+    blank = data[record_start : record_start + 1000]
+    return data.count(b"\n", 0, record_start + len(blank) - len(blank.lstrip()))

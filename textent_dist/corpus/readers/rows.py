@@ -19,6 +19,7 @@ from textent_dist.corpus.readers.packed import PackedLinks, take_links
 from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks
 from textent_dist.io.columns import column_key
 from textent_dist.io.files import Row, json_rows, read_pieces, read_rows
+from textent_dist.io.json_lines import as_json_lines
 from textent_dist.runtime.errors import UserError
 
 Packed = tuple[list[Document], PackedLinks, bytes]
@@ -26,12 +27,23 @@ Packed = tuple[list[Document], PackedLinks, bytes]
 
 _LINK_FIELDS = itemgetter("start", "end", "target")
 _ABSENT = (None, "")
+_NOT_AVAILABLE = frozenset(("nan", "NaN", "<NA>"))
 _TRUTH = dict.fromkeys(("true", "yes", "y", "x", "1", "1.0"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "", "0", "0.0", "none"), False)
 
 
+def json_chunks(path: Path) -> Iterator[Chunk]:
+    """JSON Lines or a JSON array, with one value on each line of a chunk."""
+    pieces, unit = as_json_lines(read_pieces(path), path)
+    return chunks(path, pieces, b"\n", unit)
+
+
+def chunk_rows(chunk: Chunk, columns: list[str]) -> Iterator[tuple[str, Row]]:
+    return json_rows(chunk.data.split(b"\n"), str(chunk.path), columns, chunk.first_line, chunk.unit)
+
+
 def jsonl_parts(path: Path, options: ReadOptions) -> Iterator[Part]:
-    for chunk in chunks(path, read_pieces(path), b"\n"):
+    for chunk in json_chunks(path):
         yield Part(partial(read_jsonl, chunk, options), chunk.size, partial(_pack_jsonl, chunk, options))
 
 
@@ -52,7 +64,8 @@ def _read_packed(chunk: Chunk, options: ReadOptions = ReadOptions()) -> Packed |
         return None
     if any(document.links for document in documents) or len(documents) != len(links.offsets) - 1:
         return None
-    if _columns(options) != _columns(ReadOptions()):
+    # Otherwise the lines are in the native format already.
+    if _columns(options) != _columns(ReadOptions()) or chunk.unit != "line":
         lines = _native(documents, [orjson.Fragment(lines[start:end] or b"[]") for start, end in taken[2].tolist()])
     return _if_within_texts(documents, links, lines)
 
@@ -99,7 +112,7 @@ def read_jsonl(chunk: Chunk, options: ReadOptions) -> Iterator[Document]:
 
 
 def _json_rows(chunk: Chunk, options: ReadOptions) -> Iterator[tuple[str, Row]]:
-    return json_rows(chunk.data.split(b"\n"), str(chunk.path), _columns(options)[:1], chunk.first_line)
+    return chunk_rows(chunk, _columns(options)[:1])
 
 
 def table_parts(path: Path, options: ReadOptions, format: str) -> Iterator[Part]:
@@ -109,12 +122,26 @@ def table_parts(path: Path, options: ReadOptions, format: str) -> Iterator[Part]
     rows: list[tuple[str, Row]] = []
     held, unreported = 0, path.stat().st_size
     for place, row in read_rows(path, _columns(options)[:2], format=format):
+        if format != "parquet" and not _NOT_AVAILABLE.isdisjoint(row.values()):
+            row = _without_nan_cells(row, options)
         rows.append((place, row))
         held += 100 + sum(len(value) for value in row.values() if isinstance(value, str | list))
         if held >= PART_BYTES:
             yield part(min(held, unreported))
             rows, held, unreported = [], 0, max(unreported - held, 0)
     yield part(unreported)
+
+
+def _without_nan_cells(row: Row, options: ReadOptions) -> Row:
+    """Empty the cells of CSV or TSV in which pandas spelled out a missing value. "NaN" is also a name, and may stay."""
+    title_column, text_column, id_column = _columns(options)
+    names = {title_column, "aliases"}
+    if not row[text_column] or row[text_column] in _NOT_AVAILABLE:
+        names.add("redirect")
+    if row[title_column].lower() == "nan":
+        names.add(id_column)
+    missing = [key for key, cell in row.items() if cell == "<NA>" or (cell in _NOT_AVAILABLE and key not in names)]
+    return row | dict.fromkeys(missing, "")
 
 
 def _columns(options: ReadOptions) -> list[str]:
@@ -124,13 +151,13 @@ def _columns(options: ReadOptions) -> list[str]:
 def _documents(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Iterator[Document]:
     title_column, text_column, id_column = _columns(options)
     for place, row in rows:
-        title, text = _text(row[title_column], title_column, place).strip(), row.get(text_column)
+        title, text = cell_text(row[title_column], title_column, place).strip(), row.get(text_column)
         if not title:
             raise UserError(f"{place}: the {title_column} is empty; give every document one")
         if type(text) is not str:
             if text_column not in row and "redirect" not in row:
                 raise UserError(f"{place} has no {text_column!r}, only {', '.join(row)}; name it with --text-column")
-            text = _text(text, text_column, place)
+            text = cell_text(text, text_column, place)
         links = row.get("links")
         document = Document(title, text, _links(links, len(text), place) if links else [], place=place)
         if len(row) > 1 + (text_column in row) + ("links" in row):
@@ -144,14 +171,14 @@ def _add_details(document: Document, row: Row, id_column: str) -> None:
     place = document.place
     for field, column in (("id", id_column), ("url", "url"), ("redirect", "redirect")):
         if (value := row.get(column)) not in _ABSENT and type(value) is not bool:
-            setattr(document, field, _text(value, column, place).strip() or None)
+            setattr(document, field, cell_text(value, column, place).strip() or None)
     if aliases := row.get("aliases"):
         listed = (
             aliases.split("|")
             if type(aliases) is str and aliases.lstrip()[:1] != "["
             else _list(aliases, "aliases", place)
         )
-        document.aliases = [name for alias in listed if (name := _text(alias, "aliases", place).strip())]
+        document.aliases = [name for alias in listed if (name := cell_text(alias, "aliases", place).strip())]
     if (lead_end := row.get("lead_end")) not in _ABSENT:
         document.lead_end = _offset(lead_end)
         if not 0 <= document.lead_end <= len(document.text):
@@ -169,7 +196,8 @@ def _flag(row: Row, column: str, place: str) -> bool:
     return truth
 
 
-def _text(value: Any, column: str, place: str) -> str:
+def cell_text(value: Any, column: str, place: str) -> str:
+    """A missing value is empty."""
     if type(value) in (str, int, float):  # the title 1984 is often saved as a number
         return str(value)
     if value is not None:
@@ -212,7 +240,7 @@ def _checked_link(record: Any, length: int, place: str) -> Link:
     fields = {key.lower(): value for key, value in record.items()} if type(record) is dict else {}
     if any(fields.get(key) in _ABSENT for key in Link._fields):
         raise UserError(f'{place} is {repr(record)[:80]}; write a link as {{"start": 0, "end": 5, "target": "Title"}}')
-    link = Link(_offset(fields["start"]), _offset(fields["end"]), _text(fields["target"], "target", place))
+    link = Link(_offset(fields["start"]), _offset(fields["end"]), cell_text(fields["target"], "target", place))
     if not 0 <= link.start <= link.end <= length:
         raise UserError(
             f"{place}: the span {fields['start']!r} to {fields['end']!r} is not within the text's {length} characters; "
