@@ -32,7 +32,7 @@ def test_texts_of_one_topic_come_together(model):
     assert contrast(model.topical(model.encode(TEXTS))) > 1.5 * contrast(model.encode(TEXTS)) > 0
 
 
-def test_training_on_keeps_the_settings_of_the_finish(model, tmp_path):
+def test_training_on_keeps_the_settings_of_post_processing(model, tmp_path):
     settings = {"model.dim": 32, "model.variant": model.encoder.variant, "train.epochs": 0, "finish.topic_boost": 9}
     again = train(model.path.with_name("pages.jsonl"), tmp_path / "again", overrides=settings, previous=model.path)
     assert_allclose(again.topical(again.encode(TEXTS)), model.topical(model.encode(TEXTS)), atol=1e-3)

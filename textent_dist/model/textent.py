@@ -17,6 +17,7 @@ from textent_dist.model.encoder import Encoder
 from textent_dist.model.hub import locate
 from textent_dist.model.names import Names, fold, index_names, same_but_for_case
 from textent_dist.model.nearest import Directions
+from textent_dist.model.postprocessing import PostProcessing, postprocessing_of
 from textent_dist.model.results import Hit, Results
 from textent_dist.model.store import Stored, read_model
 from textent_dist.runtime.errors import UserError
@@ -150,10 +151,11 @@ class TextEnt:
     def topical(self, encodings: np.ndarray) -> np.ndarray:
         """Rows of `encode`, made fit for clustering, classifying and comparing texts with each other.
 
-        The finish moves the weight of the topic from texts to entities, and this moves it back. The result no longer
-        compares with `entity_vectors`. A model without a finish leaves the rows as they are.
+        Post-processing moves the weight of the topic from texts to entities, and this moves it back. The result no
+        longer compares with `entity_vectors`. A model without post-processing leaves the rows as they are.
         """
-        return encodings @ self._unfinish if "to_targets" in self.tables else encodings
+        self._check_files()
+        return self.postprocessing.undo(encodings)
 
     def unknown_words(self, text: str) -> list[str]:
         self._check_files()
@@ -275,12 +277,8 @@ class TextEnt:
         return Directions(self.entity_vectors)
 
     @cached_property
-    def _unfinish(self) -> np.ndarray:
-        from textent_dist.training.postprocessing import boost_topic
-        from textent_dist.training.recipe import FinishConfig
-
-        tables, config = self.tables, FinishConfig(**self.config["finish"])
-        return np.linalg.pinv(boost_topic(tables["to_targets"], tables["topic_axes"], config), 1e-4).T
+    def postprocessing(self) -> PostProcessing:
+        return postprocessing_of(self.tables, self.config)
 
     @cached_property
     def _word_directions(self) -> Directions:

@@ -22,7 +22,7 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.training.checkpoints import METRICS
 from textent_dist.training.config import Config
 from textent_dist.training.loop import Monitor
-from textent_dist.training.postprocessing import finish_tables
+from textent_dist.training.postprocessing import postprocess
 from textent_dist.training.ranks import Ranks
 from textent_dist.training.records import DIVERGED, Summary
 from textent_dist.training.sharding import join_shards, shard_paths, write_shard
@@ -103,7 +103,7 @@ def save_model(
     if continuation:
         vocabulary, finished = continuation.finish(tables)
     elif summary.steps:
-        finished = finish_tables(data, tables, config.model, config.finish)
+        finished = postprocess(data, tables, config.model, config.finish)
     with MODEL.writing(work.out) as folder:
         checked = {name: _checked(name, table) for name, table in finished.items()}
         write_model(folder, vocabulary, checked, asdict(config), asdict(summary))

@@ -1,4 +1,4 @@
-"""From the trained tables to those that a model keeps.
+"""Post-processing: from the trained tables to those that a model keeps. The `[finish]` section sets it.
 
 Training spreads the targets evenly, which suits retrieval and hides from a classifier what kind of thing each is. So
 an entity's vector is rebuilt from three parts:
@@ -8,9 +8,11 @@ an entity's vector is rebuilt from three parts:
 - a last coordinate that gives all entities one length, and the paper's typing MLP the bias that it lacks.
 
 The encoder then gets the linear map that best restores the trained scores, so retrieval loses little.
+This file fits the maps; `model/postprocessing.py` holds them and applies them later.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +21,13 @@ from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.shards import Dataset
 from textent_dist.io.tensors import Pieces
+from textent_dist.model.postprocessing import TopicPostProcessing, boosted_encoding_map, with_ones
 from textent_dist.runtime.threads import map_threads
 from textent_dist.training.recipe import FinishConfig
 from textent_dist.training.sections import ModelConfig
 from textent_dist.training.terms import gram, product, regression, shares, term_matrix
 
 DOCUMENTS_PER_TOPIC = 4
-SAMPLED_ENTITIES = 4096
 LAST_COORDINATE = 0.8
 """Its usual size, beside a topic part of length 1."""
 COORDINATE_SIZE = 0.6
@@ -34,109 +36,115 @@ COORDINATE_SIZE = 0.6
 Tables = Mapping[str, np.ndarray]
 
 
-def finish_tables(
+class _Trained(NamedTuple):
+    """What training made of some documents."""
+
+    rows: np.ndarray
+    """[n]: the row of each document's entity."""
+    targets: np.ndarray
+    """[n, d]: the direction of that entity's trained vector."""
+    documents: np.ndarray
+    """[n, d]: the direction of the document's own text."""
+
+
+def postprocess(
     data: Dataset, tables: Tables, model: ModelConfig, config: FinishConfig
 ) -> dict[str, np.ndarray | Pieces]:
-    """All is fitted on one share of the corpus. The tables may be memory maps, and none is copied whole."""
+    """The tables to save. All is fitted on a sample of the blocks, and no table is copied whole: it may be mapped."""
     topics = min(int(config.topic_share * model.dim), data.documents // DOCUMENTS_PER_TOPIC)
     if not topics:
         return dict(tables)
 
-    def read(number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def read(number: int) -> _Trained:
         block = data.read_block(number)
-        described = _describe(block, len(data.vocabulary.words), tables, model, config)
-        return block.targets, unit_rows(tables["targets"][block.targets]), described
+        documents = document_directions(block, len(data.vocabulary.words), tables, model, config)
+        return _Trained(block.targets, unit_rows(tables["targets"][block.targets]), documents)
 
-    blocks = shares(data)[0]
-    sample = dict(zip(blocks, map_threads(read, blocks), strict=True))
-    _, targets, documents = map(np.concatenate, zip(*sample.values(), strict=True))
-    compose = _Composer(targets, documents, topics, config)
-    entities = compose(targets, documents)
-    # entities · to_targets ≈ targets, so (to_targets · v) scores the entities as v scored the targets.
-    varying = entities - entities.mean(0)
-    varying[:, -1] = 0
-    to_targets = regression(varying, targets - compose.target_mean, 1e-5)
-    to_encoding = boost_topic(to_targets, compose.axes, config) * np.float32(config.identity_weight * compose.scale)
+    sampled_blocks = shares(data)[0]
+    already_read = dict(zip(sampled_blocks, map_threads(read, sampled_blocks), strict=True))
+    sample = _Trained(*map(np.concatenate, zip(*already_read.values(), strict=True)))
+    composer = _Composer(sample, topics, config)
+    maps, to_encoding = _fit_maps(sample, composer, config)
 
-    def entity_runs() -> Iterator[np.ndarray]:
+    def entity_chunks() -> Iterator[np.ndarray]:
         done = 0
         for number in range(len(data.blocks)):
-            rows, *vectors = sample.get(number) or read(number)
-            assert np.array_equal(rows, range(done, done := done + len(rows))), "documents are in their targets' order"
-            yield compose(*vectors)
+            trained = already_read.get(number) or read(number)
+            first, done = done, done + len(trained.rows)
+            assert np.array_equal(trained.rows, range(first, done)), "documents are in their targets' order"
+            yield composer.compose(trained)
 
-    finished: dict[str, np.ndarray | Pieces] = {
-        **tables,
-        "targets": Pieces(tables["targets"].shape, entity_runs()),
-        "topic_axes": compose.axes,
-        "to_targets": to_targets,
-        "to_entities": regression(_with_ones(unit_rows(documents @ to_encoding.T)), entities, 1e-3),
-    }
-    if model.variant == "full":
-        return finished | {"projection": to_encoding @ tables["projection"]}
-    mapped = (tables["inputs"][run] @ to_encoding.T for run in row_chunks(len(tables["inputs"])))
-    return finished | {"inputs": Pieces(tables["inputs"].shape, mapped)}
+    entities = Pieces(tables["targets"].shape, entity_chunks())
+    return {**tables, "targets": entities, **maps.tables, **mapped_encoder(tables, to_encoding)}
 
 
-def boost_topic(to_targets: np.ndarray, topic_axes: np.ndarray, config: FinishConfig) -> np.ndarray:
-    """The encoder's map, up to a factor. Unboosted, an entity that has one of a query's words beats its subject."""
-    axes = np.pad(topic_axes, ((0, 1), (0, 0)))
-    return to_targets + np.float32(config.topic_boost) * axes @ (axes.T @ to_targets)
+def mapped_encoder(tables: Tables, matrix: np.ndarray) -> dict[str, np.ndarray | Pieces]:
+    """The one table to replace so that every encoding is multiplied by `matrix` [d, d]: W, or else the input rows."""
+    if "projection" in tables:
+        return {"projection": matrix @ tables["projection"]}
+    inputs = tables["inputs"]
+    return {"inputs": Pieces(inputs.shape, (inputs[chunk] @ matrix.T for chunk in row_chunks(len(inputs))))}
 
 
-def new_entity_vectors(
+def document_directions(
     block: Block, first_entity: int, tables: Tables, model: ModelConfig, config: FinishConfig
 ) -> np.ndarray:
-    """For documents that a saved model was not trained on, given in its ids. Zero where it knows nothing of one."""
-    documents = _describe(block, first_entity, tables, model, config)
-    known = tables["targets"][:SAMPLED_ENTITIES]
-    if "to_entities" not in tables:
-        return _as_long_as(known, documents)
-
-    def parts(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        topic = vectors[:, :-1] @ tables["topic_axes"] @ tables["topic_axes"].T
-        return topic, vectors[:, :-1] - topic
-
-    # A regression gets directions right and the parts' lengths wrong, which alone costs 15 points of typing.
-    topic, identity = map(_as_long_as, parts(known), parts(_with_ones(documents) @ tables["to_entities"]))
-    vectors = np.pad(topic + identity, ((0, 0), (0, 1)), constant_values=known[:, -1].mean())
-    return _as_long_as(known, vectors) * documents.any(1, keepdims=True)
+    """[documents, d], with each title and opening stressed: they say what kind of thing a document describes."""
+    terms = term_matrix(block, first_entity, tables["id_weights"], model.variant, config.opening_weight)
+    vectors = product(terms, tables["inputs"])
+    if model.variant == "full":
+        vectors = vectors @ tables["projection"][:, : model.dim].T
+    return unit_rows(vectors)
 
 
 class _Composer:
-    def __init__(self, targets: np.ndarray, documents: np.ndarray, topics: int, config: FinishConfig) -> None:
-        self.config, self.target_mean, self.document_mean = config, targets.mean(0), documents.mean(0)
-        variances, axes = np.linalg.eigh(gram(unit_rows(documents - self.document_mean)[:, :-1]))
-        self.spreads = np.sqrt(np.maximum(variances[-topics:], 0)).astype(np.float32)
-        self.axes = axes[:, -topics:].astype(np.float32)
-        self.usual_length = max(np.linalg.norm((targets - self.target_mean)[:, :-1] @ self.axes, axis=1).mean(), 1e-6)
+    """Builds saved entity vectors from their three parts. The last coordinate of what training made is dropped."""
+
+    def __init__(self, sample: _Trained, topics: int, config: FinishConfig) -> None:
+        self.config = config
+        self.target_mean, self.document_mean = sample.targets.mean(0), sample.documents.mean(0)
+
+        # The topic axes are the documents' first principal components.
+        documents = unit_rows(sample.documents - self.document_mean)[:, :-1]
+        variances, components = np.linalg.eigh(gram(documents))  # in rising order
+        self.axes = components[:, -topics:].astype(np.float32)  # [d - 1, topics]
+        self.deviations = np.sqrt(np.maximum(variances[-topics:], 0)).astype(np.float32)  # [topics]
+
+        target_topics = (sample.targets - self.target_mean)[:, :-1] @ self.axes
+        self.usual_topic_length = max(np.linalg.norm(target_topics, axis=1).mean(), 1e-6)
         self.squared_length = 1 + config.identity_weight**2 + LAST_COORDINATE**2
-        self.scale = COORDINATE_SIZE * (targets.shape[1] / self.squared_length) ** 0.5
+        self.scale = COORDINATE_SIZE * (sample.targets.shape[1] / self.squared_length) ** 0.5
 
-    def __call__(self, targets: np.ndarray, documents: np.ndarray) -> np.ndarray:
-        targets, documents = (targets - self.target_mean)[:, :-1], (documents - self.document_mean)[:, :-1]
-        along = targets @ self.axes
-        topic = unit_rows(
-            unit_rows(along * self.spreads) + self.config.document_weight * unit_rows(documents @ self.axes)
-        )
+    def compose(self, trained: _Trained) -> np.ndarray:
+        """[n, d]."""
+        targets = (trained.targets - self.target_mean)[:, :-1]  # [n, d - 1]
+        documents = (trained.documents - self.document_mean)[:, :-1]
+
+        target_topic = targets @ self.axes  # [n, topics], as are the next three
+        from_target = unit_rows(target_topic * self.deviations)
+        from_document = unit_rows(documents @ self.axes)
+        topic = unit_rows(from_target + self.config.document_weight * from_document)
         # How topical training made an entity is worth a point of retrieval, but lengths that vary harm typing.
-        topic *= np.sqrt(np.linalg.norm(along, axis=1, keepdims=True) / self.usual_length)
+        topic *= np.sqrt(np.linalg.norm(target_topic, axis=1, keepdims=True) / self.usual_topic_length)
+
+        # Turn the whole target down, and put the new topic in the place of its own.
         weight = self.config.identity_weight
-        vectors = weight * targets + (topic - weight * along) @ self.axes.T
-        last = np.sqrt(np.maximum(self.squared_length - np.square(vectors).sum(1, keepdims=True), 0))
-        return self.scale * np.hstack([vectors, last])
+        vectors = weight * targets + (topic - weight * target_topic) @ self.axes.T  # [n, d - 1]
+        missing_square = self.squared_length - np.square(vectors).sum(1, keepdims=True)
+        return self.scale * np.hstack([vectors, np.sqrt(np.maximum(missing_square, 0))])
 
 
-def _describe(block: Block, first_entity: int, tables: Tables, model: ModelConfig, config: FinishConfig) -> np.ndarray:
-    """Each document's direction, with its title and opening stressed: they say what kind of thing it describes."""
-    matrix = term_matrix(block, first_entity, tables["id_weights"], model.variant, config.opening_weight)
-    vectors = product(matrix, tables["inputs"])
-    return unit_rows(vectors @ tables["projection"][:, : model.dim].T if model.variant == "full" else vectors)
+def _fit_maps(sample: _Trained, composer: _Composer, config: FinishConfig) -> tuple[TopicPostProcessing, np.ndarray]:
+    """The maps that the model keeps, and the matrix [d, d] that turns a trained encoding into a saved one."""
+    entities = composer.compose(sample)
 
+    # entities · to_targets ≈ targets, so (to_targets · v) scores the entities as v scored the targets.
+    varying = entities - entities.mean(0)
+    varying[:, -1] = 0
+    to_targets = regression(varying, sample.targets - composer.target_mean, ridge=1e-5)
+    scale = np.float32(config.identity_weight * composer.scale)
+    to_encoding = boosted_encoding_map(to_targets, composer.axes, config.topic_boost) * scale
 
-def _as_long_as(others: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(others, axis=1).mean() * unit_rows(vectors)
-
-
-def _with_ones(vectors: np.ndarray) -> np.ndarray:
-    return np.pad(vectors, ((0, 0), (0, 1)), constant_values=1)
+    saved_documents = unit_rows(sample.documents @ to_encoding.T)
+    to_entities = regression(with_ones(saved_documents), entities, ridge=1e-3)
+    return TopicPostProcessing(composer.axes, to_targets, to_entities, config.topic_boost), to_encoding

@@ -1,13 +1,12 @@
-"""`textent train --from MODEL`: a start made of a saved model, and a result that keeps all that the model knew.
+"""`textent train --from MODEL`: initial tables made of a saved model, and a result that keeps all that it knew.
 
-The finish of the first training is not fitted again, since the new corpus may be far too small for that. It is undone
-for the start and redone for the result, so entities outside the new corpus stay comparable with those in it.
+Post-processing is not fitted again, since the new corpus may be far too small for that. It is undone before training
+and redone afterwards, so entities outside the new corpus stay comparable with those in it.
 """
 
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +21,12 @@ from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.cache_keys import cache_key
 from textent_dist.io.tensors import Pieces
 from textent_dist.model import TextEnt
+from textent_dist.model.postprocessing import typical_length
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.training.config import Config
 from textent_dist.training.init.cache import cached_start
-from textent_dist.training.postprocessing import boost_topic
-from textent_dist.training.recipe import FinishConfig
+from textent_dist.training.postprocessing import mapped_encoder
 from textent_dist.training.terms import product, term_matrix
 from textent_dist.update.changes import listed, merge, pages_of, with_pages
 from textent_dist.update.placement import Placer
@@ -62,18 +61,9 @@ class Continuation:
         """What to train on: the same shards, with the grown vocabulary."""
         self.data.vocabulary = _grown(old, new, words, contexts)
 
-        identity = np.eye(previous.dim, dtype=np.float32)
-        self._to_targets = self._forward = previous.tables.get("to_targets", identity)
-        if "to_targets" in previous.tables:
-            finish = FinishConfig(**previous.config["finish"])
-            self._forward = boost_topic(self._to_targets, previous.tables["topic_axes"], finish)
-        self._inverse, self._from_targets = np.linalg.pinv([self._forward, self._to_targets], 1e-4)
-        self._encoding = "projection" if previous.encoder.variant == "full" else "inputs"
-        self._scale = np.float32(1)
-        if "to_targets" in previous.tables:
-            # Learning rates are lengths, and the finished recipe starts from words of length 1.
-            rows = previous.encoder.project(previous.tables["inputs"][:CHUNK_ROWS], bag=0)
-            self._scale = _typical_length(rows @ self._inverse.T)
+        self._maps = previous.postprocessing
+        some_words = previous.encoder.project(previous.tables["inputs"][:CHUNK_ROWS], bag=0)
+        self._scale = self._maps.encoding_scale(some_words)
 
     def start(self, cache: Path) -> Path:
         """A start file, as `make_start` gives."""
@@ -88,7 +78,8 @@ class Continuation:
 
         def targets() -> Iterator[np.ndarray]:
             """On the way, each new word sums the targets of its documents."""
-            for block, _, start in self._targets():
+            for block, saved in self._saved_vectors():
+                start = self._maps.targets_of(saved)
                 terms = term_matrix(block, len(data.vocabulary.words), id_weights, previous.encoder.variant)
                 terms = terms[:, fresh].T.tocsr()
                 used = np.flatnonzero(np.diff(terms.indptr))
@@ -97,13 +88,13 @@ class Continuation:
 
         def inputs() -> Iterator[np.ndarray]:
             def old(rows: np.ndarray) -> np.ndarray:
-                return self._back(rows.T).T if self._encoding == "inputs" else rows
+                return rows if "projection" in previous.tables else self._as_trained(rows.T).T
 
-            length = _typical_length(old(previous.tables["inputs"][:CHUNK_ROWS]))
-            for run in row_chunks(len(self._old_rows)):
-                rows = old(previous.tables["inputs"][self._old_rows[run]])
-                first, stop = np.searchsorted(fresh, [run.start, run.stop])
-                rows[self._old_rows[run] < 0] = length * unit_rows(sums[first:stop])
+            length = typical_length(old(previous.tables["inputs"][:CHUNK_ROWS]))
+            for chunk in row_chunks(len(self._old_rows)):
+                rows = old(previous.tables["inputs"][self._old_rows[chunk]])
+                first, stop = np.searchsorted(fresh, [chunk.start, chunk.stop])
+                rows[self._old_rows[chunk] < 0] = length * unit_rows(sums[first:stop])
                 yield rows
 
         tables: Tables = {
@@ -111,43 +102,34 @@ class Continuation:
             "id_weights": id_weights,
         }
         tables["inputs"] = Pieces((len(self._old_rows), previous.dim), inputs())
-        if self._encoding == "projection":
-            tables["projection"] = self._back(previous.tables["projection"])
+        if "projection" in previous.tables:
+            tables["projection"] = self._as_trained(previous.tables["projection"])
         return tables
 
     def finish(self, tables: Mapping[str, np.ndarray]) -> tuple[Vocabulary, Tables]:
         """What to save, from the trained tables. The old entities that the corpus lacks come last, as they were."""
-        previous, vocabulary, forward = self.previous, self.data.vocabulary, self._scale * self._forward
+        previous, vocabulary = self.previous, self.data.vocabulary
         kept = _then_the_rest(self._old_targets, previous.vocabulary.targets)[len(self._old_targets) :]
         new_pages = pages_of(vocabulary)
         pages = merge(pages_of(previous.vocabulary), new_pages, full=False).pages
         by_title = {page.entity.title: page for page in pages}
         ordered = [*(by_title[page.entity.title] for page in new_pages), *(pages[row] for row in kept)]
 
-        def targets() -> Iterator[np.ndarray]:
-            for block, saved, start in self._targets():
-                trained = tables["targets"][block.targets]
-                if "to_targets" in previous.tables:
-                    # The least change to the saved vector that changes its scores as training did.
-                    moved = saved + (unit_rows(trained) - start) @ self._from_targets
-                    trained = _typical_length(previous.entity_vectors[:CHUNK_ROWS]) * unit_rows(moved)
-                yield trained
+        def entities() -> Iterator[np.ndarray]:
+            for block, saved in self._saved_vectors():
+                yield self._maps.retrained(saved, tables["targets"][block.targets], previous.entity_vectors)
+            for chunk in row_chunks(len(kept)):
+                yield previous.entity_vectors[kept[chunk]]
 
-        rest = (previous.entity_vectors[kept[run]] for run in row_chunks(len(kept)))
-        finished: Tables = {**previous.tables, **tables}
-        finished["targets"] = Pieces((len(ordered), previous.dim), chain(targets(), rest))
-        if self._encoding == "projection":
-            finished["projection"] = forward @ tables["projection"]
-        else:
-            inputs = tables["inputs"]
-            finished["inputs"] = Pieces(inputs.shape, (inputs[run] @ forward.T for run in row_chunks(len(inputs))))
-        return with_pages(vocabulary, ordered), finished
+        result: Tables = {**previous.tables, **tables, "targets": Pieces((len(ordered), previous.dim), entities())}
+        return with_pages(vocabulary, ordered), result | mapped_encoder(tables, self._scale * self._maps.encoding_map)
 
-    def _back(self, columns: np.ndarray) -> np.ndarray:
-        return self._inverse @ columns / self._scale
+    def _as_trained(self, columns: np.ndarray) -> np.ndarray:
+        """Undo post-processing for encodings that are the columns of [d, n]."""
+        return self._maps.inverse_encoding_map @ columns / self._scale
 
-    def _targets(self) -> Iterator[tuple[Block, np.ndarray, np.ndarray]]:
-        """Each block with its entities' vectors, as the old model saves them and as training sees them."""
+    def _saved_vectors(self) -> Iterator[tuple[Block, np.ndarray]]:
+        """Each block with its entities' vectors: the old model's, or for a new or edited page, where it places it."""
         previous, digests = self.previous, self.data.vocabulary.target_digests
         for block in map(self.data.read_block, range(len(self.data.blocks))):
             rows = self._old_targets[block.targets]
@@ -158,8 +140,8 @@ class Continuation:
             # A page with nothing known starts anywhere: a zero target would get no gradient.
             blank = ~saved.any(1)
             noise = np.random.default_rng(block.targets[0]).standard_normal((blank.sum(), previous.dim))
-            saved[blank] = _typical_length(previous.entity_vectors[:CHUNK_ROWS]) * unit_rows(noise)
-            yield block, saved, unit_rows(saved @ self._to_targets) if "to_targets" in previous.tables else saved
+            saved[blank] = typical_length(previous.entity_vectors) * unit_rows(noise)
+            yield block, saved
 
     def _id_weights(self) -> np.ndarray:
         """An old id keeps its weight. A new one gets that of the old ids that are in as large a share of documents."""
@@ -173,10 +155,6 @@ class Continuation:
 
 def _then_the_rest(rows: np.ndarray, old: Strings) -> np.ndarray:
     return np.concatenate([rows, np.setdiff1d(np.arange(len(old)), rows)])
-
-
-def _typical_length(vectors: np.ndarray) -> np.float32:
-    return np.float32(max(np.median(np.linalg.norm(vectors, axis=1)), 1e-12))
 
 
 def _grown(old: Vocabulary, new: Vocabulary, words: np.ndarray, contexts: np.ndarray) -> Vocabulary:

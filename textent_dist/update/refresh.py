@@ -27,7 +27,7 @@ from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS
 from textent_dist.update.changes import Changes, listed, merge, merge_part, pages_of, with_pages
-from textent_dist.update.placement import Placer, steady_topics
+from textent_dist.update.placement import Placer
 
 REPORT = "changes.jsonl"
 MANY_UNKNOWN_WORDS = 0.1
@@ -72,7 +72,8 @@ def _write_updated(folder: Path, model: TextEnt, data: Dataset, full: bool) -> C
         vocabulary, sources, changes = merge_part(model.vocabulary, data.vocabulary, _redirects(model, data))
     wanted = np.sort(sources[sources >= len(model)])
     same = (sources == np.arange(len(sources))) & (sources < len(model))
-    placed = steady_topics(model, _place(TextEnt(vocabulary, model.tables, model.config), data, wanted - len(model)))
+    placed = _place(TextEnt(vocabulary, model.tables, model.config), data, wanted - len(model))
+    placed = model.postprocessing.smooth_topics(placed, model.entity_vectors, model.directions)
 
     def runs() -> Iterator[np.ndarray]:
         for run in row_chunks(len(sources)):

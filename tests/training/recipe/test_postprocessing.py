@@ -10,12 +10,13 @@ from textent_dist.corpus.block import join_blocks
 from textent_dist.evaluation.retrieval import rank_metrics
 from textent_dist.io.tensors import Pieces
 from textent_dist.training import terms
-from textent_dist.training.postprocessing import finish_tables, new_entity_vectors
+from textent_dist.training.postprocessing import postprocess
+from textent_dist.update.placement import Placer
 
 
-def finish(data, tables, config):
-    finished = finish_tables(data, tables, config.model, config.finish)
-    return {name: np.vstack([*table.runs]) if isinstance(table, Pieces) else table for name, table in finished.items()}
+def saved_tables(data, tables, config):
+    saved = postprocess(data, tables, config.model, config.finish)
+    return {name: np.vstack([*table.runs]) if isinstance(table, Pieces) else table for name, table in saved.items()}
 
 
 def topic_contrast(entities):
@@ -25,31 +26,31 @@ def topic_contrast(entities):
 
 
 @pytest.mark.parametrize(("variant", "share"), [("full", 10**9), ("word", 10**9), ("full", 12_000)])
-def test_the_finish_brings_out_topics_and_keeps_retrieval(data, start, monkeypatch, variant, share):
+def test_post_processing_brings_out_topics_and_keeps_retrieval(data, start, monkeypatch, variant, share):
     tables, config = start(data, {"model.variant": variant})
     monkeypatch.setattr(terms, "SHARE_WORDS", share)
-    finished = finish(data, tables, config)
+    saved = saved_tables(data, tables, config)
     before, after = (
         rank_metrics(
             TextEnt(data.vocabulary, some, asdict(config)).encode(fresh_passages()), some["targets"], np.arange(120)
         )["mrr"]
-        for some in (tables, finished)
+        for some in (tables, saved)
     )
-    assert after > before - 0.1
-    assert topic_contrast(finished["targets"]) > topic_contrast(tables["targets"]) + 0.3
-    np.testing.assert_allclose(np.linalg.norm(finished["targets"], axis=1), 0.6 * 48**0.5, rtol=1e-4)
+    assert after > before - 0.01 and before > 0.95
+    assert topic_contrast(tables["targets"]) < 0.15 and topic_contrast(saved["targets"]) > 0.77
+    np.testing.assert_allclose(np.linalg.norm(saved["targets"], axis=1), 0.6 * 48**0.5, rtol=1e-4)
 
 
 def test_the_papers_recipe_saves_what_it_trained(data, start):
     tables, config = start(data, {"init.method": "random"}, "paper")
-    finished = finish(data, tables, config)
-    assert finished.keys() == tables.keys() and all(finished[name] is tables[name] for name in tables)
+    saved = saved_tables(data, tables, config)
+    assert saved.keys() == tables.keys() and all(saved[name] is tables[name] for name in tables)
 
 
 def test_a_saved_model_places_a_document_beside_its_entity(data, start):
     tables, config = start(data)
-    saved, block = finish(data, tables, config), join_blocks([data.read_block(number) for number in range(12)])
-    placed = new_entity_vectors(block, len(data.vocabulary.words), saved, config.model, config.finish)
+    saved, block = saved_tables(data, tables, config), join_blocks([data.read_block(number) for number in range(12)])
+    placed = Placer(TextEnt(data.vocabulary, saved, asdict(config)), data.vocabulary)(block)
     assert rank_metrics(placed, saved["targets"], block.targets)["mrr"] > 0.95
     np.testing.assert_allclose(np.linalg.norm(placed, axis=1), np.linalg.norm(saved["targets"], axis=1), rtol=1e-3)
 
@@ -57,6 +58,6 @@ def test_a_saved_model_places_a_document_beside_its_entity(data, start):
 @pytest.mark.parametrize("text", ["same", "page {}"])
 def test_a_corpus_without_topics_gives_finite_tables(tmp_path, start, text):
     data = prepared(tmp_path, ({"title": "!" * (1 + number), "text": text.format(number)} for number in range(9)))
-    finished = finish(data, *start(data))
-    assert all(np.isfinite(table).all() for table in finished.values())
-    assert finished["targets"].any(1).all()
+    saved = saved_tables(data, *start(data))
+    assert all(np.isfinite(table).all() for table in saved.values())
+    assert saved["targets"].any(1).all()
