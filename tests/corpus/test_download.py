@@ -1,12 +1,17 @@
 import bz2
 import hashlib
+import signal
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from tests.corpus.samples import dump, page, random_text, read
-from textent_dist import UserError
+from tests.training.runs import SMALL
+from textent_dist import UserError, train
 from textent_dist.corpus import download
 
 DUMP = bz2.compress(dump([page("Saturn", random_text(0, 2000))]).encode())
@@ -118,3 +123,59 @@ def test_training_by_name(server, tmp_path, textent):
     server.files[FILE.replace(NAME, "SHA256SUMS")] = f"{hashlib.sha256(content).hexdigest()}  {NAME}\n".encode()
     assert f"{NAME}: 100%" in textent("train", "wikipedia:simple", "--out", tmp_path / "model").stderr
     assert "Mars" in textent("search", tmp_path / "model", "red desert", "-k", 1).stdout
+
+
+def publish(server, date, *titles):
+    """Add a month's dump, and return its name."""
+    content = bz2.compress(dump([page(title, f"{title} is a planet of the sun") for title in titles]).encode())
+    name, folder = f"simplewiki-{date}-p1p9.xml.bz2", f"{EXPORTS}/{date}/xml/bzip2"
+    server.files[f"{EXPORTS}/"] += f'<a href="{date}/">'.encode()
+    server.files[f"{folder}/SHA256SUMS"] = f"{hashlib.sha256(content).hexdigest()}  {name}\n".encode()
+    server.files[f"{folder}/{name}"] = content
+    return name
+
+
+def cached(folder):
+    return sorted(path.name for path in folder.rglob("*.bz2"))
+
+
+def test_two_downloads_at_once_fetch_one_copy(server):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(download.download_wikipedia, ["wikipedia:simple"] * 2)
+    assert first == second and first[0].read_bytes() == DUMP and ranges(server) == [None]
+
+
+def test_a_dump_is_kept_while_another_process_reads_it(server, tmp_path):
+    script = "from textent_dist.corpus.download import *; print(download_wikipedia('wikipedia:simple')); input()"
+    with subprocess.Popen([sys.executable, "-uc", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        assert NAME.encode() in reader.stdout.readline()
+        newer = publish(server, "2026-03-01", "Mars")
+        assert list(read("wikipedia:simple")) == ["Mars"] and cached(tmp_path) == [NAME, newer]
+        reader.kill()
+    read("wikipedia:simple")
+    assert cached(tmp_path) == [newer]
+
+
+@pytest.mark.parametrize("lost", [None, "shards", "dump", "record"])
+def test_a_stopped_run_goes_on_with_the_dump_that_it_began_on(server, tmp_path, monkeypatch, lost):
+    def run():
+        return train("wikipedia:simple", tmp_path / "model", overrides=SMALL, work=tmp_path / "w", overwrite=True)
+
+    def interrupt(schedule, _):
+        schedule.stops.received = signal.SIGINT
+        return True
+
+    first = publish(server, "2026-03-01", "Saturn", "Mars")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("textent_dist.training.schedule.Schedule.is_due", interrupt)
+        run()
+    second = publish(server, "2026-04-01", "Saturn", "Mars", "Venus")
+    if lost == "record":  # as release 0.2.0 left a run
+        (tmp_path / "w/runs/model/dumps.json").unlink()
+    else:
+        read("wikipedia:simple")
+        assert cached(tmp_path) == [first, second]
+    if lost in ("shards", "dump"):
+        next(tmp_path.rglob("shard-00000.tar" if lost == "shards" else first)).unlink()
+    assert len(run()) == 2
+    assert len(run()) == 3 and cached(tmp_path) == [second]

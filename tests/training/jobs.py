@@ -12,8 +12,11 @@ from pathlib import Path
 
 from tests.training.runs import checkpoints, flip_a_bit
 from textent_dist import UserError
-from textent_dist.pipeline import run as pipeline
+from textent_dist.pipeline import survey
+from textent_dist.pipeline.job import Job
+from textent_dist.pipeline.run import run_job
 from textent_dist.runtime.progress import log
+from textent_dist.training import order
 from textent_dist.training.config import load_config
 from textent_dist.training.distributed.launcher import join_ranks
 from textent_dist.training.distributed.placement import find_placement
@@ -27,14 +30,15 @@ def main(plan):
     from deepspeed import comm
 
     comm.configure(enabled=True, prof_all=True)
-    results, prepare = {}, pipeline.prepare_or_reuse
+    results, prepare = {}, survey.prepare_or_reuse
 
-    def run(inputs, out, work=None, damage=None, delay=0, **arguments):
+    def run(inputs, out, work=None, damage=None, delay=0, window_words=order.WINDOW_WORDS, **arguments):
         out, work = Path(out), work and Path(work)
         ranks.run_on_rank0(lambda: damage and flip_a_bit(checkpoints(out, work)[-1] / damage))
+        order.WINDOW_WORDS = window_words
         ranks.shared_memory = arguments["overrides"].get("run.shared_memory", True)
-        pipeline.prepare_or_reuse = lambda *given: time.sleep(delay) or prepare(*given)
-        pipeline.run_job(pipeline.Job([inputs], out, work=work, **arguments), lambda _: ranks)
+        survey.prepare_or_reuse = lambda *given: time.sleep(delay) or prepare(*given)
+        run_job(Job([inputs], out, work=work, **arguments), lambda _: ranks)
 
     for name, arguments in json.loads(plan.read_text()).items():
         log.addHandler(handler := logging.StreamHandler(io.StringIO()))

@@ -10,12 +10,13 @@ from tests.training.runs import SMALL, assert_same_model, checkpoints, flip_a_bi
 from textent_dist import UserError, train
 from textent_dist.corpus import shards
 from textent_dist.training import loop, order
-from textent_dist.training.checkpoints import Schedule
 from textent_dist.training.records import Position
+from textent_dist.training.schedule import Schedule
 from textent_dist.training.sections import CheckpointConfig
 from textent_dist.training.signals import StopRequests
 
 OFTEN = SMALL | {"train.batch_size": 4, "checkpoint.steps": 2}
+RANK_FILE = "rank-00000.safetensors"
 
 
 @pytest.fixture(autouse=True)
@@ -114,16 +115,110 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(corpus, tmp_path, stop
         said = messages()
         assert f"{saved[-1]} is damaged" in said and f"Resuming from {saved[-2]}" in said
         assert_same_model(out, tmp_path / "undisturbed")
-    shutil.copytree(tmp_path / "stopped", work)
+    assert len(names(work / "runs" / "model" / "set-aside")) == len(damages)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_with_no_readable_checkpoint_the_run_stops_until_they_are_back(corpus, tmp_path, stop, messages):
+    out, work = tmp_path / "model", tmp_path / "model.work"
+    stop(20, corpus, out, "paper", OFTEN)
+    saved = checkpoints(out)
     for folder in saved:
-        flip_a_bit(folder / "rank-00000.safetensors")
-    train(corpus, out, "paper", OFTEN, overwrite=True)
-    assert "training starts again" in messages()
-    assert_same_model(out, tmp_path / "undisturbed")
+        (folder / RANK_FILE).rename(tmp_path / folder.name)
+    before = contents(work)
+    with pytest.raises(UserError, match=f"no checkpoint can be read.*{RANK_FILE}: it is missing.*--restart"):
+        train(corpus, out, "paper", OFTEN, overwrite=True)
+    assert contents(work) == before
+    for folder in saved:
+        (tmp_path / folder.name).rename(folder / RANK_FILE)
+    train(corpus, out, "paper", OFTEN)
+    assert f"Resuming from {saved[-1]}" in messages()
+
+
+def test_keep_spares_an_unreadable_checkpoint_which_is_used_once_it_is_back(corpus, tmp_path, stop, messages):
+    out, settings = tmp_path / "model", OFTEN | {"checkpoint.steps": 10, "checkpoint.keep": 3}
+    stop(30, corpus, out, "paper", settings)
+    oldest, middle, newest = checkpoints(out)
+    for folder in (oldest, newest):
+        (folder / RANK_FILE).rename(tmp_path / folder.name)
+    stop(24, corpus, out, "paper", settings | {"checkpoint.keep": 1})
+    assert oldest.exists() and not middle.exists() and len(checkpoints(out)) == 3
+    (tmp_path / newest.name).rename(newest / RANK_FILE)
+    train(corpus, out, "paper", settings)
+    assert f"Resuming from {newest}" in messages()
+
+
+@pytest.mark.parametrize("way", ["restart", "anew", "same step again", "finishing"])
+def test_an_unreadable_checkpoint_that_is_in_the_way_is_set_aside(corpus, tmp_path, stop, way):
+    out, work = tmp_path / "model", tmp_path / "model.work"
+    if way == "anew":
+        train(corpus, out, "paper", OFTEN, work=work)
+    else:
+        stop(20, corpus, out, "paper", OFTEN)
+    damaged = checkpoints(out)[-1 if way == "same step again" else 0]
+    flip_a_bit(damaged / RANK_FILE)
+    before = contents(damaged)
+    settings, options = OFTEN | {"train.seed": int(way == "anew")}, {"work": work if way == "anew" else None}
+    train(corpus, out, "paper", settings, restart=way == "restart", overwrite=True, **options)
+    assert contents(work / "runs" / "model" / "set-aside" / damaged.name) == before
+
+
+def test_the_users_files_outlive_the_work_folder(corpus, tmp_path, stop):
+    out, work = tmp_path / "model", tmp_path / "model.work"
+    stop(20, corpus, out, "paper", OFTEN)
+    for number, folder in enumerate([work, work / "data", work / "runs" / "model", *checkpoints(out)]):
+        (folder / f"start-notes-{number}.txt").write_text("mine")
+    train(corpus, out, "paper", OFTEN)
+    left = sorted(path.name for path in work.rglob("*") if path.is_file())
+    assert left == [*(f"start-notes-{number}.txt" for number in range(5)), "work.json"]
+
+
+def test_another_run_in_the_work_folder_keeps_its_checkpoints(corpus, tmp_path, stop, messages):
+    work = tmp_path / "model.work"
+    stop(20, corpus, tmp_path / "other", "paper", OFTEN, work=work)
+    train(corpus, tmp_path / "model", "paper", OFTEN)
+    messages()
+    train(corpus, tmp_path / "other", "paper", OFTEN, work=work)
+    said = messages()
+    assert "Shards: reusing" in said and "Resuming from" in said
+
+
+def test_nothing_is_discarded_by_a_run_that_cannot_go_on(tmp_path, stop, monkeypatch):
+    corpus, out, work = write_corpus(tmp_path / "docs.jsonl"), tmp_path / "model", tmp_path / "model.work"
+    stop(20, corpus, out, "paper", OFTEN)
+    before = contents(work / "data"), contents(work / "runs")
+    write_corpus(corpus, documents=61)
+    with pytest.raises(UserError, match="cannot resume"):
+        train(corpus, out, "paper", OFTEN)
+
+    def out_of_memory(*_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr("textent_dist.training.state.load_shards", out_of_memory)
+        train(corpus, out, "paper", OFTEN, restart=True)
+    assert (contents(work / "data"), contents(work / "runs")) == before
+
+    write_corpus(corpus)  # the same text with a new time
+    train(corpus, out, "paper", OFTEN)
+    assert names(tmp_path) == ["docs.jsonl", "model"]
+
+
+def test_what_a_kill_left_half_done_is_recovered(corpus, tmp_path, stop, messages):
+    out, work = tmp_path / "model", tmp_path / "model.work"
+    stop(20, corpus, out, "paper", OFTEN)
+    newest = checkpoints(out)[-1]
+    newest.rename(newest.with_name(f".replaced-0123abcd-{newest.name}"))
+    (work / ".partial-0123abcd-start-of-another-seed").mkdir()
+    train(corpus, out, "paper", OFTEN)
+    assert f"Resuming from {newest}" in messages() and names(tmp_path) == ["model"]
 
 
 def test_the_timer_is_on_by_default_and_slow_saves_stretch_it(monkeypatch):
-    from textent_dist.training import checkpoints as module
+    from textent_dist.training import schedule as module
     from textent_dist.training.ranks import ONE_RANK
 
     class SlowDisk:

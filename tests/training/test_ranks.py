@@ -12,8 +12,10 @@ from benchmarks.training.launching import start_ranks
 from tests.training.jobs import TIMEOUT
 from tests.training.runs import SMALL, assert_same_model, checkpoints, flip_a_bit, names, records, write_corpus
 from textent_dist import train
+from textent_dist.corpus import shards
 from textent_dist.corpus.prepare import prepare
 from textent_dist.corpus.shards import Dataset
+from textent_dist.training import order
 from textent_dist.training.config import load_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("deepspeed"), reason="DeepSpeed needs Linux")]
@@ -33,6 +35,8 @@ CASES = {
     "paper-triton": ("paper", TRITON),
 }
 HELD_OUT = SMALL | {"corpus.holdout": 10}
+WINDOW_WORDS = 2500
+"""Cuts the corpus into three windows."""
 
 
 def run_jobs(world, plan, jobs):
@@ -74,11 +78,25 @@ def ran(corpus, data, tmp_path_factory):
     block = Dataset(shutil.copytree(data, folder / "damaged")).blocks[0]
     flip_a_bit(folder / "damaged" / block.shard, block.offset + 200)
 
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shards, "BLOCK_DOCUMENTS", 7)
+        patch.setattr(order, "WINDOW_WORDS", WINDOW_WORDS)
+        blocks = prepare([corpus], folder / "blocks", load_config().corpus)
+        train(folder / "blocks", folder / "windows-1", overrides=SMALL)
+        settings = load_config(overrides=SMALL)
+        first, *later = order.windows(blocks, settings.train, settings.examples, epochs=1)
+    assert len(later) == 2 and len(later[0].examples) > 1
+    windowed = {"inputs": folder / "blocks", "window_words": WINDOW_WORDS}
+
     results = {}
     for world, steps in ((2, 3), (3, 5)):
         jobs = {f"relay-{recipe}": relay(f"relay-{recipe}", recipe, steps) for recipe in ("default", "paper")}
         for name, case in CASES.items():
             jobs |= job(f"{name}-{world}", *case)
+        jobs |= job(f"windows-{world}", "default", GLOO if world == 3 else {}, **windowed)
+        # Two ranks stop inside the second window, and three go on from there.
+        into_second = len(first.examples) + 1 if world == 2 else 0
+        jobs |= {"windows-relay": relay("windows-relay", "default", into_second, **windowed)}
         if world == 2:
             jobs |= job("larger-2", settings=GLOO, inputs=folder / "larger")
             jobs |= job("damaged-2", inputs=folder / "damaged")
@@ -109,6 +127,13 @@ def test_a_run_passes_from_one_rank_to_two_to_three_to_one(ran, data, recipe, me
     train(data, out, recipe, SMALL, work=work, overwrite=True)
     assert "step-000000000005" in messages()
     assert_same_model(out, folder / f"{recipe}-1", exactly=False)
+
+
+@pytest.mark.parametrize("name", ["windows-2", "windows-3", "windows-relay"])
+def test_ranks_cross_the_boundaries_of_windows_as_one_does(ran, name):
+    folder, results = ran
+    assert "Resuming from" in results[3][0]["windows-relay"]["log"]
+    assert_same_model(folder / name, folder / "windows-1", exactly=False)
 
 
 def test_ranks_resume_bit_for_bit_from_before_a_damaged_checkpoint(ran):

@@ -8,13 +8,13 @@ from textent_dist.training import sharding
 
 
 @pytest.mark.parametrize("rows", [7, 100])
-def test_any_number_of_files_gives_any_rank_its_rows_in_bounded_runs(tmp_path, monkeypatch, rows):
-    monkeypatch.setattr(sharding, "RUN_BYTES", 12 * 9)
+def test_any_number_of_files_gives_any_rank_its_rows_in_bounded_chunks(tmp_path, monkeypatch, rows):
+    monkeypatch.setattr(sharding, "CHUNK_BYTES", 12 * 9)
     table = np.random.default_rng(0).random((rows, 3), np.float32)
     for count, world in product([1, 2, 3, 4, 6], repeat=2):
         files = sharding.shard_paths(tmp_path, count)
         for number, file in enumerate(files):
             write_tensors(file, {"targets": table[number::count]})
         for rank in range(world):
-            runs = list(sharding._read_rows(files, "targets", rank, world).runs)
-            assert np.array_equal(np.concatenate(runs), table[rank::world]) and max(map(len, runs)) <= 9
+            chunks = list(sharding._read_rows(files, "targets", rank, world).runs)
+            assert np.array_equal(np.concatenate(chunks), table[rank::world]) and max(map(len, chunks)) <= 9

@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
 Work = Annotated[
     Path | None,
-    typer.Option("--work", help="Keep the shards, the start and the checkpoints in this folder, for later runs."),
+    typer.Option("--work", help="Keep the shards, initial tables and checkpoints here, for later runs."),
 ]
 Restart = Annotated[bool, typer.Option("--restart", help="Discard the checkpoints of an earlier run.")]
 Previous = Annotated[
     str | None, typer.Option("--from", metavar="MODEL", help="Start from this model, and keep all that it knows.")
 ]
-PrepareOnly = Annotated[bool, typer.Option("--prepare-only", help="Stop once the shards and the start are made.")]
+PrepareOnly = Annotated[
+    bool, typer.Option("--prepare-only", help="Stop once the shards and the initial tables are made.")
+]
 
 
 @o.reads_corpus
@@ -42,7 +44,8 @@ def train(
     ray: o.Ray = None,
 ) -> None:
     """Train a model on a corpus, or on prepared shards. The same command resumes a run that was stopped."""
-    from textent_dist.pipeline.run import Job, run_job
+    from textent_dist.pipeline.job import Job
+    from textent_dist.pipeline.run import run_job
     from textent_dist.runtime.parallel import Workers
 
     job = Job(

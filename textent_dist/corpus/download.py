@@ -1,4 +1,4 @@
-"""`wikipedia:simple` to files in the cache.
+"""Download the dump that a name such as `wikipedia:simple` stands for.
 
 Wikimedia's rules for clients: a User-Agent that names the program and a contact, few connections (here, one), and
 waiting as long as `Retry-After` says.
@@ -10,7 +10,6 @@ import re
 import shutil
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
-from errno import ENOSPC
 from http.client import HTTPException, HTTPResponse
 from importlib.metadata import version
 from pathlib import Path
@@ -20,10 +19,10 @@ from typing import NamedTuple, TypeVar
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
-from textent_dist.io.atomic import atomic_path
+from textent_dist.corpus.dump_cache import DumpCache
+from textent_dist.io.outputs import explaining_full_disk
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import Progress, log
 
@@ -42,39 +41,46 @@ class _File(NamedTuple):
     checksum: str
 
 
-def download_wikipedia(name: str) -> list[Path]:
-    """The latest dump. Without a connection, the one in the cache."""
+def download_wikipedia(name: str, record: Path | None = None, prefer_cached: bool = False) -> list[Path]:
+    """The files of the latest dump, or of the one in the cache if there is no connection or it is preferred.
+
+    Later downloads keep these files while this process lives, and for as long as the file `record` names them.
+    """
     code = _NAME.fullmatch(name.lower())
     if not code:
         raise UserError(f"{name} names no Wikipedia; use its language code, as in wikipedia:simple or wikipedia:de")
     wiki = code[1].replace("-", "_") + "wiki"
-    server = os.environ.get("TEXTENT_WIKIMEDIA_URL", WIKIMEDIA).rstrip("/")
-    folder = user_cache_path("textent") / "wikipedia" / wiki
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        listing = folder / "complete.txt"
-        cached = [folder / file for file in listing.read_text().split()] if listing.is_file() else []
-        try:
-            files = _retried(server, lambda: _latest(server, wiki), patient=not cached)
-        except UserError as error:
-            if not cached or not all(map(Path.is_file, cached)):
-                raise
-            log.warning(f"{error}\nusing the dump in {folder}")
-            return cached
-        if not files:
-            raise UserError(f"{server} has no dump of {wiki}; check the language code in {name}")
-        paths = [_fetch(file, folder) for file in files]
-        with atomic_path(listing) as partial:
-            partial.write_text("\n".join(path.name for path in paths))
-        for older in {*folder.glob("*.bz2"), *folder.glob("*.partial")} - {*paths}:
-            older.unlink()
+    cache = DumpCache(user_cache_path("textent") / "wikipedia" / wiki)
+    with explaining_full_disk(cache.folder), cache.locked():
+        paths = cache.newest() if prefer_cached else []
+        paths = paths or _fetch_latest(name, wiki, cache)
+        cache.hold(paths, record)
+        cache.delete_unneeded()
         return paths
 
 
+def _fetch_latest(name: str, wiki: str, cache: DumpCache) -> list[Path]:
+    server = os.environ.get("TEXTENT_WIKIMEDIA_URL", WIKIMEDIA).rstrip("/")
+    cached = cache.newest()
+    try:
+        files = _retried(server, lambda: _latest(server, wiki), patient=not cached)
+    except UserError as error:
+        if not cached:
+            raise
+        log.warning(f"{error}\nusing the dump in {cache.folder}")
+        return cached
+    if not files:
+        raise UserError(f"{server} has no dump of {wiki}; check the language code in {name}")
+    paths = [_fetch(file, cache.folder) for file in files]
+    cache.set_newest(paths)
+    return paths
+
+
 def _latest(server: str, wiki: str) -> list[_File]:
-    """A content file export is complete once it has its checksums. Mirrors may have only the older kind of dump."""
+    """The files of the newest complete dump: a content file export that has its checksums, or else the older kind."""
     exports = f"{server}/other/mediawiki_content_current/{wiki}"
-    for date in sorted(set(re.findall(r'href="(\d{4}-\d\d-\d\d)/"', _text(f"{exports}/"))), reverse=True)[:3]:
+    dates = set(re.findall(r'href="(\d{4}-\d\d-\d\d)/"', _text(f"{exports}/")))
+    for date in sorted(dates, reverse=True)[:3]:
         folder = f"{exports}/{date}/xml/bzip2"
         if listed := _CHECKSUM.findall(_text(f"{folder}/SHA256SUMS")):
             listed.sort(key=lambda entry: list(map(int, re.findall(r"\d+", entry[1]))))
@@ -93,7 +99,7 @@ def _open(url: str, **headers: str) -> HTTPResponse:
 
 
 def _text(url: str) -> str:
-    """Empty if there is no such file."""
+    """The text at `url`, which is empty if there is no such file."""
     try:
         with _open(url) as response:
             return response.read().decode(errors="replace")
@@ -119,7 +125,7 @@ def _fetch(file: _File, folder: Path) -> Path:
 
 
 def _continue(file: _File, partial: Path) -> bool:
-    """Whether the file is now whole. A connection that fails without bringing more of it is an error."""
+    """Download more of the file, and say whether it is now whole. A connection that brings nothing is an error."""
     had = partial.stat().st_size if partial.exists() else 0
     try:
         response = _open(file.url, **({"Range": f"bytes={had}-"} if had else {}))
@@ -134,6 +140,7 @@ def _continue(file: _File, partial: Path) -> bool:
     try:
         with (
             response,
+            explaining_full_disk(partial),
             partial.open("ab" if start else "wb") as out,
             Progress(file.name, total, "bytes", start) as progress,
         ):
@@ -149,7 +156,9 @@ def _continue(file: _File, partial: Path) -> bool:
 
 
 def _retried(url: str, attempt: Callable[[], Result], patient: bool = True) -> Result:
-    for pause in (*RETRY_SECONDS[: None if patient else 0], None):
+    """The result of `attempt`. If `patient`, a busy server or a lost connection gets further tries."""
+    pauses = RETRY_SECONDS if patient else ()
+    for pause in (*pauses, None):
         try:
             return attempt()
         except HTTPError as error:
@@ -164,7 +173,7 @@ def _retried(url: str, attempt: Callable[[], Result], patient: bool = True) -> R
             pause = pause and max(pause, _seconds(error.headers.get("Retry-After", "")))
         except (OSError, HTTPException) as error:
             reason = str(error)
-            if isinstance(getattr(error, "reason", None), gaierror) or getattr(error, "errno", None) == ENOSPC:
+            if isinstance(getattr(error, "reason", None), gaierror):  # no such host, or no network
                 break
         if pause is not None:
             log.warning(f"{url}: {reason}; trying again in {pause:.0f} s")

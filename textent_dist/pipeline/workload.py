@@ -15,7 +15,7 @@ from textent_dist.corpus.block import Block
 from textent_dist.corpus.shards import Dataset, write_dataset
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.backends import open_backend
-from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.cores import count_cores
 from textent_dist.training.config import Config, load_config
 from textent_dist.training.init import make_start
 from textent_dist.training.loop import fit
@@ -50,13 +50,16 @@ class Workload:
             targets = np.arange(first, min(first + documents, self.targets))
             lengths = np.clip(random.lognormal(4.7, 0.8, len(targets)), 5, 2000).astype(int)
             links = np.maximum(np.rint(lengths / WORDS_PER_LINK), 1).astype(int)
-            word_offsets, link_offsets = np.append(0, lengths.cumsum()), np.append(0, links.cumsum())
+            word_offsets = np.append(0, lengths.cumsum())
+            link_offsets = np.append(0, links.cumsum())
             words = np.searchsorted(word_shares, random.random(word_offsets[-1]))
             contexts = np.searchsorted(context_shares, random.random(link_offsets[-1]))
             positions = (np.arange(len(contexts)) - np.repeat(link_offsets[:-1], links)) * WORDS_PER_LINK
-            titles = 2 * np.arange(len(targets) + 1), words[word_offsets[:-1, None] + [0, 1]].ravel()
+            # A title is its document's first two words.
+            title_offsets = 2 * np.arange(len(targets) + 1)
+            title_words = words[word_offsets[:-1, None] + [0, 1]].ravel()
             fields = targets, word_offsets, words, link_offsets, contexts, target_of_context[contexts], positions
-            yield Block(*(field.astype(np.int32) for field in (*fields, *titles)))
+            yield Block(*(field.astype(np.int32) for field in (*fields, title_offsets, title_words)))
 
     def dataset(self, cache: Path) -> Dataset:
         folder = cache / f"synthetic-{self.words}-{self.contexts}-{self.targets}"
@@ -75,9 +78,10 @@ def shape_config(shape: str, overrides: dict[str, Any] | None = None) -> Config:
 
 def training_timer(config: Config, data: Dataset, cache: Path) -> Callable[[int, int], dict[str, Any]]:
     """Load the tables once, and return a function of (steps, threads) that times the real loop from the shards on."""
-    start, seeds = make_start(data, config.model, config.init, config.train.seed, cache), count()
+    init_file = make_start(data, config.model, config.init, config.train.seed, cache)
+    seeds = count()
     with closing(open_backend(config.run.backend, 1)) as loader:
-        step = build_step(loader, data.vocabulary, config.model, config.train, start)
+        step = build_step(loader, data.vocabulary, config.model, config.train, init_file)
     # Fresh pages fault when first written. A real run pays that once, and a short one must not pay it throughout.
     for table in (step.inputs, step.targets):
         table.state[:] = 0
@@ -89,7 +93,8 @@ def training_timer(config: Config, data: Dataset, cache: Path) -> Callable[[int,
                 step.projection.backend = backend
             # The first, short run compiles or loads the kernels.
             for limit in (min(steps, WARM_UP_STEPS), steps):
-                train, began = replace(config.train, max_steps=max(limit, 1), seed=next(seeds)), time.perf_counter()
+                train = replace(config.train, max_steps=max(limit, 1), seed=next(seeds))
+                began = time.perf_counter()
                 summary = fit(step, data, train, config.examples, io.StringIO())
                 seconds = time.perf_counter() - began
         return {
@@ -105,10 +110,10 @@ def training_timer(config: Config, data: Dataset, cache: Path) -> Callable[[int,
 
 
 def measure_training(config: Config, data: Dataset, cache: Path, steps: int) -> dict[str, Any]:
-    return training_timer(config, data, cache)(steps, config.run.threads or Workers().processes)
+    return training_timer(config, data, cache)(steps, config.run.threads or count_cores())
 
 
 def _zipf(size: int, exponent: float) -> np.ndarray:
-    """Cumulative shares."""
+    """The cumulative probabilities of a Zipf distribution over `size` ids."""
     cumulative = np.cumsum(np.arange(1, size + 1) ** -exponent)
     return cumulative / cumulative[-1]

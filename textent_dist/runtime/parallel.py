@@ -19,6 +19,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from textent_dist.runtime.cores import count_cores
 from textent_dist.runtime.errors import UserError, import_extra
 from textent_dist.runtime.progress import log
 from textent_dist.runtime.settings import require
@@ -44,10 +45,8 @@ class Workers:
 
     @property
     def processes(self) -> int:
-        """The count on this machine, within the limits of its affinity mask and its container."""
-        import loky
-
-        return self.count or loky.cpu_count()
+        """How many run on this machine."""
+        return self.count or count_cores()
 
 
 def map_partitions(

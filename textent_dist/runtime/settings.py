@@ -15,12 +15,27 @@ def key_types(section: type, prefix: str = "") -> dict[str, Any]:
     """The type of every dotted key, nested sections included."""
     types: dict[str, Any] = {}
     for name, kind in get_type_hints(section).items():
-        nested = isinstance(kind, type) and is_dataclass(kind)
-        types |= key_types(kind, f"{prefix}{name}.") if nested else {prefix + name: kind}
+        types |= key_types(kind, f"{prefix}{name}.") if _is_section(kind) else {prefix + name: kind}
     return types
 
 
+def required_keys(section: type, prefix: str = "") -> set[str]:
+    """The dotted keys whose fields have no default."""
+    keys, types = set(), get_type_hints(section)
+    for field in fields(section):
+        if _is_section(types[field.name]):
+            keys |= required_keys(types[field.name], f"{prefix}{field.name}.")
+        elif field.default is MISSING:
+            keys.add(prefix + field.name)
+    return keys
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and is_dataclass(kind)
+
+
 def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, by dotted key."""
     flat: dict[str, Any] = {}
     for name, value in table.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
@@ -54,10 +69,11 @@ def checked(section: type, values: Mapping[str, Any], source: str) -> dict[str, 
 
 
 def build(section: type[Section], values: Mapping[str, Any], prefix: str = "") -> Section:
+    """The dataclass `section`, filled from `values` by dotted key."""
     arguments, types = {}, get_type_hints(section)
     for field in fields(section):  # type: ignore[arg-type]
         key, kind = prefix + field.name, types[field.name]
-        if isinstance(kind, type) and is_dataclass(kind):
+        if _is_section(kind):
             arguments[field.name] = build(kind, values, f"{key}.")
         elif key in values or field.default is MISSING:
             arguments[field.name] = values[key]

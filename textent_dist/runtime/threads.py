@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.cores import count_cores
 
 Result = TypeVar("Result")
 
 
 def map_threads(function: Callable[[Any], Result], items: Iterable[Any], threads: int = 0) -> list[Result]:
-    """With 0 `threads`, there is one for each core."""
-    with ThreadPoolExecutor(Workers(threads).processes) as pool:
+    """`function(item)` for each item, in order. With 0 `threads`, there is one for each core."""
+    with ThreadPoolExecutor(threads or count_cores()) as pool:
         return list(pool.map(function, items))
 
 
@@ -27,7 +27,6 @@ def map_ranges(function: Callable[[int, int], Result], total: int, threads: int)
 
 
 def _cores() -> int:
-    """OMP_NUM_THREADS lowers it, as for NumPy. joblib and Ray set that in their workers."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """`count_cores`, lowered by OMP_NUM_THREADS as NumPy's threads are. joblib and Ray set that in their workers."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(limit)) if limit.isdecimal() else cores
+    return min(count_cores(), int(limit)) if limit.isdecimal() else count_cores()

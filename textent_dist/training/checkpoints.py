@@ -1,30 +1,41 @@
-"""Checkpoints: a folder for each, with a file for each rank and the checksums of all."""
+"""Checkpoints: a folder for each, with a file for each rank and the checksums of all.
+
+One that cannot be read is never deleted, since its files may only be away for a while. It stays where it is, so that it
+is used once they are back. Only when it is in the way does it move, into the folder `set-aside`.
+"""
 
 import json
 import shutil
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from textent_dist.io.atomic import atomic_path
-from textent_dist.io.checksums import describe_file
+from textent_dist.io.atomic import partial_path, remove
+from textent_dist.io.checksums import describe_file, describe_files, find_damage
 from textent_dist.io.stored import StoredFormat
 from textent_dist.kernels.step import Step
+from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.training.ranks import Ranks
 from textent_dist.training.records import Position
-from textent_dist.training.sections import CheckpointConfig
 from textent_dist.training.sharding import shard_paths, write_shard
-from textent_dist.training.signals import StopRequests, stop_for
 
-CHECKPOINT = StoredFormat("checkpoint", 1, "checkpoint.json")
 CHECKSUMS, METRICS = "checksums.json", "metrics.jsonl"
-MAX_SHARE_OF_TIME = 0.04
+CHECKPOINT = StoredFormat("checkpoint", 2, "checkpoint.json", owned=(CHECKSUMS, METRICS, "rank-[0-9]*.safetensors"))
+FOLDER_PATTERN = "step-" + "[0-9]" * 12
+SET_ASIDE = "set-aside"
+
+
+class Provenance(NamedTuple):
+    """What a run trains on, and how."""
+
+    identity: dict[str, Any]
+    """The data and the settings that must not change."""
+    recipes: dict[str, dict[str, Any]] | None
+    """The values of the shipped recipe, under its name. None in the checkpoints of release 0.2.0 and before."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,7 @@ class Checkpoint:
     folder: Path
     files: list[Path]
     position: Position
-    identity: dict[str, Any]
-    """The data and the settings, which must not change."""
+    provenance: Provenance
     final: bool
     """Its run had taken all its steps."""
 
@@ -44,105 +54,122 @@ class Checkpoints:
     def __init__(self, folder: Path, ranks: Ranks, keep: int) -> None:
         self.folder, self.ranks, self.keep = folder, ranks, keep
         self.metrics = folder / METRICS
+        self._verified: set[Path] = set()
+        """Those that this run has written or checked. It does not sum their bytes again."""
 
     def newest(self) -> Checkpoint | None:
-        """Newer ones that are damaged are reported and removed."""
-        for name in self.ranks.run_on_rank0(lambda: [folder.name for folder in reversed(self._all())]):
-            if checkpoint := self._open(self.folder / name):
-                return checkpoint
+        """The newest that can be read, or None if there are none at all. This changes nothing on the disk."""
+        names = self.ranks.run_on_rank0(lambda: [folder.name for folder in reversed(self._all())])
+        problems = []
+        for folder in (self.folder / name for name in names):
+            if damage := self._find_damage_together(folder):
+                problems.append(f"{folder} is damaged ({damage})")
+                continue
+            for problem in problems:
+                log.warning("The checkpoint %s; it is kept, and an earlier one is used", problem)
+            self._verified.add(folder)
+            return self._open(folder)
+        if problems:
+            raise UserError(
+                f"no checkpoint can be read: {problems[0]}. Put its files back, or begin again with --restart"
+            )
         return None
 
-    def clear(self) -> None:
-        if self.folder.exists():
-            _discard(self.folder)
-        self.folder.mkdir(parents=True)
-
-    def save(self, step: Step, position: Position, identity: Mapping[str, Any], final: bool = False) -> None:
+    def save(self, step: Step, position: Position, provenance: Provenance, final: bool = False) -> None:
+        """All ranks write their rows into one unfinished folder, which rank 0 then gives its name."""
         began = time.monotonic()
         ranks, path = self.ranks, self.folder / f"step-{position.steps:012}"
-        header = {"world": ranks.world, "final": final, "position": asdict(position), "identity": identity}
+        header = {"world": ranks.world, "final": final, "position": asdict(position), **provenance._asdict()}
         with ExitStack() as unfinished:
 
             def begin() -> str:
-                (partial := unfinished.enter_context(atomic_path(path))).mkdir()
+                if path.exists() and self._find_damage(path):
+                    self._set_aside(path, "it cannot be read")
+                partial = unfinished.enter_context(CHECKPOINT.writing(path))
                 CHECKPOINT.write(partial, header)
                 shutil.copy(self.metrics, partial)
                 return partial.name
 
-            def finish() -> None:
-                checksums = dict(zip((file.name for file in shard_paths(partial, ranks.world)), shards, strict=True))
-                checksums |= {name: describe_file(partial / name) for name in (CHECKPOINT.file, METRICS)}
+            def commit() -> None:
+                names = (file.name for file in shard_paths(partial, ranks.world))
+                checksums = dict(zip(names, shards, strict=True)) | describe_files(partial, [CHECKPOINT.file, METRICS])
                 (partial / CHECKSUMS).write_text(json.dumps(checksums, indent=1))
                 unfinished.close()
-                for old in self._all()[: -self.keep]:
-                    _discard(old)
+                self._verified.add(path)
+                self._prune_before(path)
 
             partial = self.folder / ranks.run_on_rank0(begin)
-            shards = ranks.gather(ranks.run_on_all(lambda: describe_file(write_shard(step, partial, with_state=True))))
-            ranks.run_on_rank0(finish)
+            shard = ranks.run_on_all(lambda: describe_file(write_shard(step, partial, with_state=True)))
+            shards = ranks.all_gather_object(shard)
+            ranks.run_on_rank0(commit)
         log.info("Checkpoint: %s, in %.1f s", path, time.monotonic() - began)
 
+    def clear(self) -> None:
+        """Leave none to resume from. For rank 0 alone."""
+        for folder in self._all():
+            if self._find_damage(folder):
+                self._set_aside(folder, "it cannot be read")
+            else:
+                self._delete(folder)
+
     def _all(self) -> list[Path]:
-        return sorted(self.folder.glob("step-*"))
+        return sorted(self.folder.glob(FOLDER_PATTERN))
 
-    def _open(self, folder: Path) -> Checkpoint | None:
-        ranks = self.ranks
-        if damage := next(filter(None, ranks.gather(ranks.run_on_all(lambda: self._find_damage(folder)))), None):
-            ranks.run_on_rank0(lambda: _discard(folder))
-            older = ranks.run_on_rank0(lambda: len(self._all()))
-            fallback = "falling back to the one before" if older else "there is no other, so training starts again"
-            log.warning("The checkpoint %s is damaged (%s); %s", folder, damage, fallback)
-            return None
-        header = ranks.run_on_rank0(lambda: CHECKPOINT.read(folder))
-        position = Position.from_json(header["position"])
-        return Checkpoint(folder, shard_paths(folder, header["world"]), position, header["identity"], header["final"])
+    def _open(self, folder: Path) -> Checkpoint:
+        header = self.ranks.run_on_rank0(lambda: CHECKPOINT.read(folder))
+        files, position = shard_paths(folder, header["world"]), Position.from_json(header["position"])
+        provenance = Provenance(header["identity"], header.get("recipes"))
+        return Checkpoint(folder, files, position, provenance, header["final"])
 
-    def _find_damage(self, folder: Path) -> str | None:
-        """In this rank's share of the files."""
+    def _prune_before(self, newest: Path) -> None:
+        """Keep `keep` checkpoints that can be read, and all that cannot."""
+        older = [folder for folder in reversed(self._all()) if folder < newest]
+        if len(older) >= self.keep:
+            readable = [folder for folder in older if not self._find_damage(folder)]
+            self._verified.update(readable)
+            for folder in readable[self.keep - 1 :]:
+                self._delete(folder)
+
+    def _delete(self, folder: Path) -> None:
+        ours = [path for pattern in (CHECKPOINT.file, *CHECKPOINT.owned) for path in folder.glob(pattern)]
+        if set(folder.iterdir()) <= set(ours):
+            # Renamed first, so that a kill does not leave half of it under a checkpoint's name.
+            remove(folder.rename(partial_path(folder)))
+            return
+        aside = self._set_aside(folder, "it holds files that textent did not write")
+        for path in ours:
+            remove(aside / path.name)
+
+    def _set_aside(self, folder: Path, reason: str) -> Path:
+        (self.folder / SET_ASIDE).mkdir(exist_ok=True)
+        places = (self.folder / SET_ASIDE / (f"{folder.name}-{n}" if n else folder.name) for n in count())
+        aside = folder.rename(next(place for place in places if not place.exists()))
+        log.warning("%s was moved to %s, since %s", folder, aside, reason)
+        return aside
+
+    def _find_damage_together(self, folder: Path) -> str | None:
+        """`_find_damage`, with the files divided among the ranks."""
+        own_files = slice(self.ranks.rank, None, self.ranks.world)
+        damage = self.ranks.run_on_all(lambda: self._find_damage(folder, own_files))
+        return next(filter(None, self.ranks.all_gather_object(damage)), None)
+
+    def _find_damage(self, folder: Path, which: slice = slice(None)) -> str | None:
+        """Why the checkpoint cannot be read, judging by `which` of its files."""
+        name = CHECKSUMS
         try:
             checksums = json.loads((folder / CHECKSUMS).read_bytes())
-            for name in list(checksums)[self.ranks.rank :: self.ranks.world]:
-                if describe_file(folder / name) != checksums[name]:
-                    return f"{name} has the wrong size or checksum"
-        except FileNotFoundError as error:
-            return f"{Path(error.filename).name} is missing"
-        except (ValueError, TypeError):
-            return f"{CHECKSUMS} cannot be read"
+            name = CHECKPOINT.file
+            shards = shard_paths(folder, CHECKPOINT.read(folder)["world"])
+            for name in [CHECKPOINT.file, METRICS, *(shard.name for shard in shards)][which]:
+                path, expected = folder / name, checksums[name]
+                if folder in self._verified and path.stat().st_size == expected["size"]:
+                    continue
+                if damage := find_damage(path, expected):
+                    return f"{name}: {damage}"
+        except UserError as error:
+            return str(error)
+        except OSError as error:
+            return f"{name}: {error.strerror}"
+        except (ValueError, LookupError, TypeError):
+            return f"{name} or its checksum cannot be read"
         return None
-
-
-def _discard(folder: Path) -> None:
-    # Renamed first, so that a kill does not leave half of it under a checkpoint's name.
-    shutil.rmtree(folder.rename(folder.with_name(f".partial-{folder.name}")))
-
-
-class Schedule:
-    """When a run pauses to save, and whether it goes on afterwards."""
-
-    def __init__(
-        self,
-        checkpoints: Checkpoints,
-        config: CheckpointConfig,
-        identity: Mapping[str, Any],
-        stops: StopRequests,
-        position: Position,
-    ) -> None:
-        self.checkpoints, self.config, self.identity, self.stops = checkpoints, config, identity, stops
-        self._plan_next(position, 0)
-
-    def is_due(self, position: Position) -> bool:
-        due = self.stops.received or time.monotonic() >= self._next_time or position.steps >= self._next_step
-        return bool(self.checkpoints.ranks.reduce_sum(np.array([due], np.float64))[0])
-
-    def pause(self, step: Step, position: Position) -> None:
-        began = time.monotonic()
-        self.checkpoints.save(step, position, self.identity)
-        if number := max(self.checkpoints.ranks.gather(self.stops.received)):
-            log.warning("Stopped at step %s; the same command goes on from there", f"{position.steps:,}")
-            raise stop_for(number)
-        self._plan_next(position, time.monotonic() - began)
-
-    def _plan_next(self, position: Position, seconds_a_save: float) -> None:
-        minutes, steps = self.config.minutes, self.config.steps
-        self._next_time = time.monotonic() + max(60 * minutes or np.inf, seconds_a_save / MAX_SHARE_OF_TIME)
-        self._next_step = (position.steps // steps + 1) * steps if steps else np.inf

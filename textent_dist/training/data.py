@@ -1,8 +1,9 @@
 """A run's shards: given, left in the work folder by an earlier run, or prepared now."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
+from typing import Any
 
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document
@@ -14,10 +15,34 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import log
 from textent_dist.training.sections import ModelConfig
+from textent_dist.training.work import Work, key_file
+
+Stamp = tuple[str, int, int]
+"""A file's path, size and time, as `file_stamp` gives them."""
+LinkAdder = Callable[[list[str]], Callable[[Document], Document]]
+"""From the corpus's files to a function that adds links to a document."""
+
+_OPTIONS_OF_0_2_0 = ("format", "title_column", "text_column", "id_column", "include", "exclude")
+_CONFIG_OF_0_2_0 = (
+    *("lowercase", "min_word_count", "min_entity_count", "min_inlinks", "whitelist"),
+    *("lead_only", "max_words", "max_entities", "holdout"),
+)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """All that decides what the shards hold."""
+
+    inputs: Sequence[str]
+    dumps: Mapping[str, Sequence[Stamp]]
+    """The files that each `wikipedia:` input stands for. They need not exist while the shards do."""
+    options: ReadOptions
+    config: CorpusConfig
+    add_links: str | None
 
 
 def open_prepared(location: str, wanted: CorpusConfig, set_keys: Collection[str]) -> Dataset:
-    """Its corpus settings are fixed: others are noted if they come from a recipe, and refused if from --set."""
+    """Open prepared shards. Other corpus settings are noted if a recipe has them, refused if --set does."""
     data = Dataset(location)
     used = asdict(data.config)
     changed = {f"corpus.{name}": (used[name], value) for name, value in asdict(wanted).items() if value != used[name]}
@@ -31,36 +56,92 @@ def open_prepared(location: str, wanted: CorpusConfig, set_keys: Collection[str]
     return data
 
 
-def prepare_or_reuse(
-    inputs: Sequence[str],
-    out: Path,
-    config: CorpusConfig,
-    options: ReadOptions,
-    workers: Workers,
-    add_links: str | None,
-    link_adder: Callable[[str], Callable[[Document], Document]],
-) -> None:
+def prepare_or_reuse(corpus: Corpus, work: Work, workers: Workers, link_adder: LinkAdder, resumed: str | None) -> Path:
+    """The folder in `work` that holds the corpus's shards. No shard that a checkpoint may need is overwritten.
+
+    `resumed` is the fingerprint of the shards that the run's checkpoint was trained on, if it has one.
+    """
     from textent_dist.corpus.prepare import prepare
     from textent_dist.corpus.readers import find_sources
+    from textent_dist.corpus.readers.inputs import Source
 
-    sources, stamp = find_sources(inputs, options), out.with_suffix(".key")
-    files = [source.path for source in sources] + ([Path(config.whitelist)] if config.whitelist else [])
-    files += sorted(Path(add_links).rglob("*")) if add_links and add_links != "titles" else []
-    states = [file_stamp(file) for file in files if file.is_file()]
-    key = cache_key((states, options, config, add_links))
-    if stamp.is_file() and stamp.read_text().startswith(key) and _is_intact(out):
-        log.info("Shards: reusing %s", out)
-        return
-    stamp.unlink(missing_ok=True)
-    annotate = link_adder(add_links) if add_links else None
-    prepare(sources, out, config, options=options, workers=workers, annotate=annotate, overwrite=True)
-    with atomic_path(stamp) as partial:
+    sources = find_sources([name for name in corpus.inputs if name not in corpus.dumps], corpus.options)
+    stamps = _stamps(corpus, [source.path for source in sources])
+    key = cache_key((stamps, _set_options(corpus.options), corpus.add_links))
+    for folder in (work.data, work.new_data):
+        stored = key_file(folder).read_text(errors="replace") if key_file(folder).is_file() else ""
+        if stored == key:
+            reusable = _can_reuse(folder, corpus.config)
+        else:
+            # An earlier release may have read the same files otherwise, so its shards serve only its checkpoints.
+            same_files = resumed and stored[:16] == _key_of_0_2_0(stamps, corpus)
+            reusable = bool(same_files) and _can_reuse(folder, corpus.config, resumed)
+        if reusable:
+            log.info("Shards: reusing %s", folder)
+            return folder
+
+    files: list[str] = []
+    named: list[str | Source] = []
+    for name in corpus.inputs:
+        dump = _dump_files(name, corpus.dumps.get(name, ()))
+        files += map(str, dump or [name])
+        named += [Source(file, "mediawiki", file.parent) for file in dump] or [name]
+    if corpus.dumps:
+        sources = find_sources(named, corpus.options)
+    out = work.new_data if work.data.exists() and work.has_checkpoints() else work.data
+    key_file(out).unlink(missing_ok=True)
+    annotate = link_adder(files) if corpus.add_links else None
+    prepare(sources, out, corpus.config, options=corpus.options, workers=workers, annotate=annotate, overwrite=True)
+    with atomic_path(key_file(out)) as partial:
         partial.write_text(key)
+    return out
 
 
-def _is_intact(folder: Path) -> bool:
+def _dump_files(name: str, stamps: Sequence[Stamp]) -> list[Path]:
+    files = [Path(path) for path, _, _ in stamps]
+    for file in files:
+        if not file.is_file():
+            raise UserError(
+                f"this run began on the dump {file}, which is gone; "
+                f"put it back, or begin again on the latest dump of {name} with --restart"
+            )
+    return files
+
+
+def _stamps(corpus: Corpus, files: list[Path]) -> list[Stamp]:
+    """Those of the dumps, the corpus's other `files`, the whitelist and the linker."""
+    if corpus.config.whitelist:
+        files = [*files, Path(corpus.config.whitelist)]
+    if corpus.add_links and corpus.add_links != "titles":
+        files = [*files, *sorted(Path(corpus.add_links).rglob("*"))]
+    dumps = [stamp for stamps in corpus.dumps.values() for stamp in stamps]
+    return dumps + [file_stamp(file) for file in files if file.is_file()]
+
+
+def _set_options(options: ReadOptions) -> dict[str, Any]:
+    """Those that differ from their defaults, so that a release with a new option still finds the shards."""
+    defaults = asdict(ReadOptions())
+    return {name: value for name, value in asdict(options).items() if value != defaults[name]}
+
+
+def _key_of_0_2_0(stamps: list[Stamp], corpus: Corpus) -> str | None:
+    """The key that release 0.2.0 gave these inputs: that of the `repr` of its dataclasses, which had fewer fields."""
+
+    def cut(settings: object, names: Sequence[str]) -> object:
+        return make_dataclass(type(settings).__name__, names)(*(getattr(settings, name) for name in names))
+
+    if _set_options(corpus.options).keys() - _OPTIONS_OF_0_2_0:
+        return None
+    options, config = cut(corpus.options, _OPTIONS_OF_0_2_0), cut(corpus.config, _CONFIG_OF_0_2_0)
+    return cache_key((stamps, options, config, corpus.add_links))
+
+
+def _can_reuse(folder: Path, config: CorpusConfig, fingerprint: str | None = None) -> bool:
+    """Whether the shards are intact, were made with `config`, and have the `fingerprint` if one is given."""
     try:
         data = Dataset(folder)
+        if data.config != config or fingerprint not in (None, data.fingerprint):
+            return False
         for number in range(len(data.blocks)):
             data.read_block(number)
         return data.vocabulary is not None

@@ -11,6 +11,8 @@ from textent_dist.training.records import Position
 from textent_dist.training.sections import TrainConfig
 
 _FREE = ("run.", "checkpoint.", "finish.", "train.epochs", "train.max_steps")
+"""The keys that may change between two legs of a run."""
+FINGERPRINT = "the data's fingerprint"
 
 
 def recipe_identity(config: Config) -> dict[str, Any]:
@@ -22,12 +24,16 @@ def data_identity(data: Dataset) -> dict[str, Any]:
         "the number of documents": data.documents,
         "the number of words": sum(block.words for block in data.blocks),
         "the number of links": sum(block.links for block in data.blocks),
-        "the data's fingerprint": data.fingerprint,
+        FINGERPRINT: data.fingerprint,
     }
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return [f"{key} was {then.get(key)!r} and is now {now[key]!r}" for key in now if then.get(key) != now[key]]
+
+
+def has_steps_left(position: Position, train: TrainConfig) -> bool:
+    return position.epoch < train.epochs and not 0 < train.max_steps <= position.steps
 
 
 def overshoots(position: Position, train: TrainConfig) -> list[str]:

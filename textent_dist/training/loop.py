@@ -1,4 +1,4 @@
-"""The training loop: windows of examples through the step, a stretch of steps at a time."""
+"""The training loop. It hands each window's batches to the back end in stretches: some dozens of steps at a time."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,11 +12,12 @@ from textent_dist.corpus.shards import Dataset
 from textent_dist.kernels.interface import Backend, Tokens
 from textent_dist.kernels.step import Step
 from textent_dist.runtime.progress import Progress
-from textent_dist.training.checkpoints import Schedule
+from textent_dist.training.identity import has_steps_left
 from textent_dist.training.order import Window, window_makers
 from textent_dist.training.ranks import ONE_RANK, Monitors, Ranks
 from textent_dist.training.recipe import ExamplesConfig
 from textent_dist.training.records import Position, Recorder, Stretch, Summary
+from textent_dist.training.schedule import Schedule
 from textent_dist.training.sections import TrainConfig
 
 # The back end takes this many steps at a time, or fewer where that is too many examples. The loop acts in between.
@@ -40,11 +41,11 @@ def fit(
     schedule: Schedule | None = None,
     monitors: Monitors | None = None,
 ) -> Summary:
-    """Train from `position`, which moves along, to the end of the run."""
+    """Train from `position` to the end of the run. `position` is updated in place, for checkpoints to save."""
     backend, at = step.backend, position or Position()
-    length = max(1, min(STRETCH_STEPS, STRETCH_EXAMPLES // train.batch_size))
+    stretch_steps = max(1, min(STRETCH_STEPS, STRETCH_EXAMPLES // train.batch_size))
     last_step = train.max_steps or np.inf
-    if at.epoch >= train.epochs or at.steps >= last_step:
+    if not has_steps_left(at, train):
         return at.summary
     makers = window_makers(data, train, examples, train.epochs, (at.epoch, at.window))
     with Progress("Training", None, "documents", at.summary.documents + at.tally.documents) as bar:
@@ -54,14 +55,13 @@ def fit(
             if bar.total is None:
                 capped = bar.done + (last_step - at.steps) * window.documents / steps
                 bar.total = int(min(train.epochs * data.documents, capped))
-            for first in range(at.batch, steps, length):
-                end = int(min(first + length, steps, first + last_step - at.steps))
+            for first in range(at.batch, steps, stretch_steps):
+                end = int(min(first + stretch_steps, steps, first + last_step - at.steps))
                 losses = backend.train(step, window.tokens, window.examples[first:end])
                 _advance(at, window, end)
-                before, after = (min(edge * train.batch_size, window.size) for edge in (first, end))
-                documents = window.documents * after // window.size - window.documents * before // window.size
-                recorder.add(Stretch(losses, after - before, documents, window.epoch, at.steps))
-                finished = at.epoch == train.epochs or at.steps == last_step
+                examples_done, documents_done = _count_trained(window, first, end)
+                recorder.add(Stretch(losses, examples_done, documents_done, window.epoch, at.steps))
+                finished = not has_steps_left(at, train)
                 if finished or at.epoch > window.epoch:
                     recorder.catch_up()
                     recorder.record(monitor(step) if monitor else {})
@@ -74,7 +74,16 @@ def fit(
     raise AssertionError("the windows ended before the run")
 
 
+def _count_trained(window: Window, first: int, end: int) -> tuple[int, int]:
+    """The examples in the window's batches from `first` to `end`, and their share of its documents."""
+    batch_size = window.examples.shape[1]
+    before, after = min(first * batch_size, window.size), min(end * batch_size, window.size)
+    documents = window.documents * after // window.size - window.documents * before // window.size
+    return after - before, documents
+
+
 def _advance(position: Position, window: Window, batch: int) -> None:
+    """Move `position` on to the window's `batch`, or to the next window if this one has no more."""
     position.steps += batch - position.batch
     position.batch = batch % len(window.examples)
     if position.batch == 0:

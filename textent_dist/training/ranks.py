@@ -1,6 +1,5 @@
 """The processes that train one model. This is the plain case of one; `distributed` has that of many."""
 
-import errno
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from textent_dist.kernels.interface import Array, Backend, Optimizer
 from textent_dist.kernels.step import Exchange, Projection
-from textent_dist.runtime.parallel import Workers
+from textent_dist.runtime.cores import count_cores
 
 Result = TypeVar("Result")
 
@@ -23,8 +22,8 @@ class Ranks:
 
     @property
     def cores(self) -> int:
-        """This rank's share of its host's."""
-        return Workers().processes
+        """How many of its host's cores are this rank's."""
+        return count_cores()
 
     def run_on_all(self, work: Callable[[], Result]) -> Result:
         """Run `work`, and wait for all ranks to end theirs, however long that takes. An error on one is one on all."""
@@ -32,9 +31,9 @@ class Ranks:
 
     def run_on_rank0(self, work: Callable[[], Result]) -> Result:
         """Run `work` on rank 0 alone. All get its result, as JSON carries it, or its error."""
-        return self.gather(self.run_on_all(lambda: None if self.rank else work()))[0]
+        return self.all_gather_object(self.run_on_all(lambda: None if self.rank else work()))[0]
 
-    def gather(self, value: Any) -> list[Any]:
+    def all_gather_object(self, value: Any) -> list[Any]:
         """Every rank's value, as JSON carries it."""
         return [value]
 
@@ -43,14 +42,15 @@ class Ranks:
         return values
 
     def exchange(self, backend: Backend, batch_size: int, width: int) -> Exchange:
-        """For arrays of at most this many rows and columns."""
+        """The collectives of a step, for arrays of at most [batch_size, width]."""
         return Exchange()
 
     def projection(self, backend: Backend, matrix: Array, optimizer: Optimizer) -> Projection:
+        """The matrix W, kept equal on all ranks."""
         return Projection(backend, matrix, optimizer)
 
     def monitors(self, folder: Path, earlier: Path) -> "closing[Monitors]":
-        """Those that write to `folder` begin with the records in the file `earlier`."""
+        """Monitors that write to `folder`, beginning with the records in the metrics file `earlier`."""
         return closing(Monitors())
 
 
@@ -65,9 +65,3 @@ class Monitors:
 
 
 ONE_RANK = Ranks()
-
-
-def explain(failure: Exception) -> str:
-    if isinstance(failure, OSError) and failure.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"the disk is full ({failure.strerror}); free some space, and the same command goes on"
-    return str(failure) or "out of memory"

@@ -30,7 +30,7 @@ class Summary:
 
 @dataclass
 class Tally:
-    """What has been read since the last record."""
+    """The sums over the stretches since the last record."""
 
     stretches: int = 0
     documents: int = 0
@@ -40,7 +40,7 @@ class Tally:
 
 @dataclass
 class Position:
-    """With the tables, all that a run needs to go on. The generators have no state."""
+    """With the tables, all that a run needs to go on. Its random numbers are computed from this position."""
 
     epoch: int = 0
     window: int = 0
@@ -89,6 +89,7 @@ class Recorder:
             self.record({})
 
     def catch_up(self) -> None:
+        """Read the losses of the last stretch, if they are still unread."""
         stretch, self._unread = self._unread, None
         if stretch is None:
             return
@@ -106,6 +107,7 @@ class Recorder:
         self.bar.advance(stretch.documents, f"loss {loss / stretch.examples:.3f}")
 
     def record(self, scores: dict[str, float]) -> None:
+        """Write a line of metrics for the steps since the last, with `scores` on the held-out passages."""
         position, (epoch, steps) = self.position, self._last_read
         before, tally = position.summary, position.tally
         documents, examples = before.documents + tally.documents, before.examples + tally.examples

@@ -23,9 +23,10 @@ class Device(NamedTuple):
 
 
 def find_device(run: RunConfig, ranks: Ranks) -> Device:
-    """Refuses a back end that cannot run."""
+    """Try the back end, and say what it runs on. One that cannot run is refused."""
     with closing(start_backend(run, ranks)) as backend:
-        return Device(backend.description, getattr(getattr(backend, "device", None), "type", "") == "cuda")
+        device = getattr(backend, "device", None)
+        return Device(backend.description, is_gpu=getattr(device, "type", "") == "cuda")
 
 
 def start_backend(run: RunConfig, ranks: Ranks) -> Backend:
@@ -36,7 +37,7 @@ def start_backend(run: RunConfig, ranks: Ranks) -> Backend:
 
 
 def check_room(device: Device, vocabulary: Vocabulary, config: Config, ranks: Ranks) -> None:
-    """State the need, and refuse what cannot fit."""
+    """Report the memory that the tables need, and refuse them if they cannot fit."""
     rows = min(len(vocabulary.targets), len(vocabulary.words) + len(vocabulary.contexts))
     if rows < ranks.world:
         raise UserError(f"a table has {rows} rows, too few for {ranks.world} ranks; start fewer ranks")
@@ -64,10 +65,12 @@ def check_room(device: Device, vocabulary: Vocabulary, config: Config, ranks: Ra
 
 
 def _free_memory() -> int:
-    """Within the limit of a container or a Slurm job, which stands in this control group or one above it."""
-    free, own = psutil.virtual_memory().available, Path("/proc/self/cgroup")
-    group = Path("/sys/fs/cgroup" + own.read_text().rpartition("::")[2].strip()) if own.exists() else Path()
-    limits = [
-        file.read_text().strip() for folder in (group, *group.parents) if (file := folder / "memory.max").exists()
-    ]
-    return min([free, *(int(limit) for limit in limits if limit.isdigit())])
+    """Free bytes, within the limit of a container or a Slurm job, which this control group or one above it sets."""
+    free, own_groups = psutil.virtual_memory().available, Path("/proc/self/cgroup")
+    if not own_groups.exists():
+        return free
+    group = Path("/sys/fs/cgroup" + own_groups.read_text().rpartition("::")[2].strip())
+    for file in (folder / "memory.max" for folder in (group, *group.parents)):
+        if file.exists() and (limit := file.read_text().strip()).isdigit():
+            free = min(free, int(limit))
+    return free

@@ -29,4 +29,5 @@ class StopRequests:
 
 
 def stop_for(number: int) -> BaseException:
+    """The exception that ends the process as the signal `number` would have."""
     return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)

@@ -1,4 +1,7 @@
-"""The collectives between a step's stages, and W in DeepSpeed's engine. Messages grow with the batch alone."""
+"""The collectives between a step's stages, and the projection W in DeepSpeed's engine.
+
+Messages grow with the batch, and never with the tables.
+"""
 
 from datetime import timedelta
 from typing import Any
@@ -21,22 +24,22 @@ class BatchExchange(Exchange):
         self.size, self.world = batch_size, comm.get_world_size()
         self.part = -(-batch_size // self.world)
 
-    def reduce_scatter(self, shares: Array) -> Array:
-        padded = torch.as_tensor(shares)
+    def reduce_scatter(self, partial_sums: Array) -> Array:
+        padded = torch.as_tensor(partial_sums)
         if missing := self.part * self.world - self.size:
             padded = torch.nn.functional.pad(padded, (0, 0, 0, missing))
         part = padded.new_empty(self.part, padded.shape[1])
         with leaving_if_lost(comm.get_rank()):
             comm.reduce_scatter_tensor(part, padded)
-        return _like(shares, part)
+        return _like(partial_sums, part)
 
     def all_gather(self, part: Array) -> Array:
-        return _like(part, self._gather(torch.as_tensor(part))[: self.size])
+        return _like(part, self._all_gather(torch.as_tensor(part))[: self.size])
 
     def merge_log_sums(self, log_sums: Array) -> Array:
-        return _like(log_sums, self._gather(torch.as_tensor(log_sums)[None]).logsumexp(0))
+        return _like(log_sums, self._all_gather(torch.as_tensor(log_sums)[None]).logsumexp(0))
 
-    def _gather(self, part: Tensor) -> Tensor:
+    def _all_gather(self, part: Tensor) -> Tensor:
         whole = part.new_empty(self.world * len(part), part.shape[1])
         with leaving_if_lost(comm.get_rank()):
             comm.all_gather_into_tensor(whole, part)
@@ -63,7 +66,7 @@ class EngineProjection(Projection):
 
 
 class _ClientOptimizer(torch.optim.Optimizer):
-    """The update that one rank calls directly."""
+    """Lets the engine apply the same update to W that a single rank applies directly."""
 
     def __init__(self, weight: Tensor, projection: Projection) -> None:
         super().__init__([weight], {"lr": projection.optimizer.rate})
@@ -74,4 +77,5 @@ class _ClientOptimizer(torch.optim.Optimizer):
 
 
 def _like(array: Array, tensor: Any) -> Array:
+    """`tensor` as the same kind of array as `array`: torch's or NumPy's."""
     return tensor if isinstance(array, Tensor) else tensor.numpy()

@@ -24,10 +24,10 @@ from textent_dist.training.distributed.monitors import DeepSpeedMonitors
 from textent_dist.training.distributed.placement import Placement
 from textent_dist.training.distributed.rendezvous import meet
 from textent_dist.training.distributed.shared_memory import SharedMemoryExchange
-from textent_dist.training.ranks import Monitors, Ranks, Result, explain
+from textent_dist.training.ranks import Monitors, Ranks, Result
 from textent_dist.training.sections import RunConfig
 
-SECONDS_BETWEEN_BEATS = 0.25
+SECONDS_BETWEEN_HEARTBEATS = 0.25
 
 
 class DeepSpeedRanks(Ranks):
@@ -46,48 +46,54 @@ class DeepSpeedRanks(Ranks):
         if "comms_logger" in settings:
             comm.configure(**{"prof_all": True} | settings["comms_logger"])
         self._hosts: Any = torch.distributed.new_group(backend="gloo", timeout=self._timeout)
-        homes = self.gather([socket.gethostname(), sorted(os.sched_getaffinity(0))])
-        self.on_this_host = sum(host == homes[self.rank][0] for host, _ in homes)
-        self._sharing_cores = homes.count(homes[self.rank])
+        own_host, own_cores = socket.gethostname(), sorted(os.sched_getaffinity(0))
+        hosts_and_cores = self.all_gather_object([own_host, own_cores])
+        self.on_this_host = sum(host == own_host for host, _ in hosts_and_cores)
+        self._sharing_cores = hosts_and_cores.count([own_host, own_cores])
 
     @property
     def cores(self) -> int:
         return max(1, super().cores // self._sharing_cores)
 
     def run_on_all(self, work: Callable[[], Result]) -> Result:
-        """While any rank works, all exchange a beat in another thread, so that only silence times out."""
+        """While any rank works, all exchange a heartbeat in another thread, so that only silence times out."""
         ended = threading.Event()
 
         def beat() -> None:
-            while self.reduce_sum(np.array([not ended.wait(SECONDS_BETWEEN_BEATS)], np.float64))[0]:
-                pass
+            ranks_working = 1.0
+            while ranks_working:
+                working = not ended.wait(SECONDS_BETWEEN_HEARTBEATS)
+                ranks_working = self.reduce_sum(np.array([working], np.float64))[0]
 
         beating, failure = threading.Thread(target=beat, daemon=True), None
         beating.start()
         try:
             result = work()
         except (UserError, OSError, MemoryError) as error:
-            failure = (f"rank {self.rank}: " if self.rank else "") + explain(error)
+            failure = (f"rank {self.rank}: " if self.rank else "") + (str(error) or "out of memory")
         ended.set()
         beating.join()
-        if failure := next(filter(None, self.gather(failure)), None):
+        if failure := next(filter(None, self.all_gather_object(failure)), None):
             raise UserError(failure)
         return result
 
-    def gather(self, value: Any) -> list[Any]:
+    def all_gather_object(self, value: Any) -> list[Any]:
         text = json.dumps(value).encode()
-        longest = int(self._gather(torch.tensor([len(text)])).max())
-        texts = self._gather(torch.frombuffer(bytearray(text.ljust(longest)), dtype=torch.uint8))
+        longest = int(self._all_gather(torch.tensor([len(text)])).max())
+        texts = self._all_gather(torch.frombuffer(bytearray(text.ljust(longest)), dtype=torch.uint8))
         return [json.loads(row.tobytes()) for row in texts]
 
     def reduce_sum(self, values: np.ndarray) -> np.ndarray:
-        return self._gather(torch.from_numpy(values)).sum(0)
+        return self._all_gather(torch.from_numpy(values)).sum(0)
 
     def exchange(self, backend: Backend, batch_size: int, width: int) -> Exchange:
         if self.world == 1:
             return super().exchange(backend, batch_size, width)
-        near, seconds = self.shared_memory and backend.name == "numba", self._timeout.total_seconds()
-        return (near and SharedMemoryExchange.open(self, batch_size, width, seconds)) or BatchExchange(batch_size)
+        if self.shared_memory and backend.name == "numba":
+            seconds = self._timeout.total_seconds()
+            if exchange := SharedMemoryExchange.open(self, batch_size, width, seconds):
+                return exchange
+        return BatchExchange(batch_size)
 
     def projection(self, backend: Backend, matrix: Array, optimizer: Optimizer) -> Projection:
         if self.world == 1:
@@ -102,8 +108,8 @@ class DeepSpeedRanks(Ranks):
             comm.log_summary()
         torch.distributed.destroy_process_group()
 
-    def _gather(self, part: torch.Tensor) -> np.ndarray:
-        """Not through DeepSpeed, whose logger would make a GPU wait for each of these."""
+    def _all_gather(self, part: torch.Tensor) -> np.ndarray:
+        """[ranks, *part.shape]. Not through DeepSpeed, whose logger would make a GPU wait for each of these."""
         if self.world == 1:
             return part.numpy()[None]
         parts = [torch.empty_like(part) for _ in range(self.world)]

@@ -1,4 +1,4 @@
-"""From a launcher's environment to ranks that have met."""
+"""Set up a process that a launcher started: its device, DeepSpeed, and the connection to the other ranks."""
 
 import logging
 import os

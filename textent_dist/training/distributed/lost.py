@@ -1,4 +1,4 @@
-"""The way out when another rank is gone."""
+"""Ending this process, with a message, when another rank has died or stalled."""
 
 import os
 from collections.abc import Iterator
@@ -13,10 +13,13 @@ def leaving_if_lost(rank: int) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ConnectionError) as error:
+        # gloo writes "[file:line] What happened. Advice", and then a stack trace.
+        first_line = str(error).partition("\n")[0]
+        cause = first_line.split("] ", 1)[-1].split(". ")[0]
         log.error(
             "error: rank %d lost another rank, which has ended or been silent for run.timeout seconds (%s); "
             "the same command goes on from the last checkpoint",
             rank,
-            str(error).partition("\n")[0].split("] ", 1)[-1].split(". ")[0],
+            cause,
         )
         os._exit(1)

@@ -18,7 +18,7 @@ _FOLDERS = {"tensorboard": "tensorboard", "csv_monitor": "csv"}
 
 
 class DeepSpeedMonitors(Monitors):
-    """Not the engine's own: it would read a loss from the GPU at every step."""
+    """TensorBoard, CSV and the others. The engine's own monitors would read a loss from the GPU at every step."""
 
     def __init__(self, settings: Mapping[str, Any], folder: Path, earlier: Path) -> None:
         sections = {name: settings[name] for name in MONITORS if name in settings}
@@ -34,9 +34,8 @@ class DeepSpeedMonitors(Monitors):
             raise UserError(f"DeepSpeed's monitors: {' '.join(str(error).split())}; check --deepspeed_config") from None
         writers = {"tensorboard": self._master.tb_monitor, "csv_monitor": self._master.csv_monitor}
         for writer in filter(None, map(writers.get, in_folder)):
-            writer.write_events(
-                [event for line in earlier.read_text().splitlines() for event in _events(json.loads(line))]
-            )
+            records = map(json.loads, earlier.read_text().splitlines())
+            writer.write_events([event for record in records for event in _events(record)])
 
     def write(self, record: Mapping[str, Any]) -> None:
         self._master.write_events(_events(record))

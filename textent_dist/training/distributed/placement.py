@@ -44,5 +44,5 @@ def find_placement(environment: Mapping[str, str] = os.environ) -> Placement:
 
 
 def _first_host(hosts: str) -> str:
-    """Of a Slurm host list: gpu03 of `gpu[03-05,09],big1`."""
+    """The first in a Slurm host list: gpu03 of `gpu[03-05,09],big1`."""
     return re.sub(r"\[(\d+)[^]]*]", r"\1", hosts).split(",")[0]

@@ -1,4 +1,4 @@
-"""The ranks' first meeting. It is ours and not torch's, whose port would listen on every interface."""
+"""The rendezvous, where ranks find each other. Torch's own would listen on every network interface."""
 
 import os
 import socket

@@ -39,7 +39,7 @@ ENGINE = {"train_micro_batch_size_per_gpu": 1, "gradient_clipping": 0, "gradient
 
 
 def read_settings(path: Path | None, batch_size: int) -> dict[str, Any]:
-    """The sections that have an effect."""
+    """Check the JSON file, and return those of its sections that have an effect."""
     path = path or SHIPPED / "deepspeed.json"
     try:
         settings = json.loads(path.read_bytes())
