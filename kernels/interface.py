@@ -46,8 +46,9 @@ class Sampling(NamedTuple):
     negatives: int
     """At most `targets - 1`."""
     shared: bool
+    """Whether the whole batch has one set of negatives."""
     batch_negatives: int
-    """At most the batch size, and 0 unless `shared`."""
+    """How many of the batch's own targets are negatives too: at most the batch size, and 0 unless `shared`."""
     rank: int = 0
     world: int = 1
 
@@ -62,8 +63,21 @@ class Sampling(NamedTuple):
 
     @property
     def side(self) -> int:
-        """For `shuffle_square`."""
+        """Of the smallest square that holds `pool_size`, for `draws.shuffle_square`."""
         return math.isqrt(max(self.pool_size - 1, 0)) + 1
+
+    def candidates_shape(self, batch_size: int) -> tuple[int, ...]:
+        """The shape of `Batch.candidates`."""
+        if self.shared:
+            return (batch_size + self.negatives + self.batch_negatives,)
+        return batch_size, 1 + self.negatives
+
+
+def count_ids(examples: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """For `examples` [steps, batch, EXAMPLE_COLUMNS], how many input ids each step has before dropout."""
+    words = examples[..., WORD_END] - examples[..., WORD_START]
+    entities = examples[..., ENTITY_END] - examples[..., ENTITY_START]
+    return (words * sampling.words + entities * sampling.entities).sum(1)
 
 
 class Bags(NamedTuple):
@@ -75,7 +89,11 @@ class Bags(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """Entries sorted by row, and in their first order within a row. Group g spans `starts[g]:starts[g + 1]`."""
+    """A batch's uses of table rows ("entries"), sorted by row and else in their first order.
+
+    Group g is the entries j in `starts[g]:starts[g + 1]`. With the arrays `weights` and `vectors` that an update is
+    given, the gradient of row `rows[g]` is the sum of `weights[entries[j]] * vectors[sources[j]]`.
+    """
 
     rows: Array
     """The distinct rows. A back end may pad its own lists with -1s."""
@@ -145,7 +163,7 @@ MergeLogSums = Callable[[Array], Array]
 class Backend(ABC):
     name: str
     description: str
-    """For the start of a run: "Numba on 2 threads"."""
+    """For the log: "Numba on 2 threads"."""
 
     @abstractmethod
     def zeros(self, shape: tuple[int, ...], dtype: type = np.float32) -> Array: ...
@@ -163,21 +181,24 @@ class Backend(ABC):
         """Draw dropout and negatives for `examples` [steps, batch, EXAMPLE_COLUMNS], and group them by row."""
 
     @abstractmethod
-    def group(self, bags: Bags) -> Groups: ...
+    def group(self, bags: Bags) -> Groups:
+        """Sort the bags' entries by row. An entry's source is its bag."""
 
     @abstractmethod
-    def pool(self, values: Array, bags: Bags) -> Array: ...
+    def pool(self, values: Array, bags: Bags) -> Array:
+        """Each bag's weighted sum of rows, [bags, d]."""
 
     @abstractmethod
     def project(self, pooled: Array, matrix: Array) -> Array:
-        """pooled · matrixᵀ"""
+        """`pooled` [batch, 2d] times the transpose of `matrix` [d, 2d]."""
 
     @abstractmethod
     def project_backward(self, matrix: Array, gradient: Array) -> Array:
         """The gradient of `pooled`."""
 
     @abstractmethod
-    def matrix_gradient(self, pooled: Array, gradient: Array) -> Array: ...
+    def matrix_gradient(self, pooled: Array, gradient: Array) -> Array:
+        """The gradient of `project`'s matrix."""
 
     @abstractmethod
     def scaled_sum(self, pooled: Array, scales: Array) -> Array:
@@ -192,7 +213,8 @@ class Backend(ABC):
         """Unit vectors, and the inverse lengths."""
 
     @abstractmethod
-    def normalize_backward(self, units: Array, inverse_norms: Array, gradient: Array) -> Array: ...
+    def normalize_backward(self, units: Array, inverse_norms: Array, gradient: Array) -> Array:
+        """From the gradient of `normalize`'s unit vectors to that of its input."""
 
     @abstractmethod
     def score(self, documents: Array, values: Array, batch: Batch, scoring: Scoring, merge: MergeLogSums) -> Scored:
@@ -208,6 +230,7 @@ class Backend(ABC):
         """
 
     def table(self, values: Array, optimizer: Optimizer) -> Table:
+        """A table of these values, with a new optimizer state."""
         rows, dim = values.shape
         state = self.zeros((rows, 2 * dim if optimizer.adadelta else 1))
         return Table(values, state, self.zeros((rows,), np.int32), self.zeros((1,), np.int32))
@@ -220,7 +243,9 @@ class Backend(ABC):
         """The score stage and the targets' update, which a back end may fuse."""
         table, scoring = step.targets, step.scoring
         scored = self.score(documents, table.values, batch, scoring, step.exchange.merge_log_sums)
-        self.update(table, batch.candidate_groups, *scored[2:], step.target_optimizer, scoring.cosine)
+        self.update(
+            table, batch.candidate_groups, scored.weights, scored.sources, step.target_optimizer, scoring.cosine
+        )
         return scored
 
     def train(self, step: "Step", tokens: Tokens, examples: np.ndarray) -> Array:

@@ -83,9 +83,11 @@ class ReferenceBackend(TorchArrays):
         if scoring.cosine:
             vectors = self.normalize(vectors)[0]
         if scoring.shared:
-            own, own_vectors, others, other_vectors = rows[:size], vectors[:size], rows[size:], vectors[size:]
+            own, own_vectors = rows[:size], vectors[:size]  # [batch], [batch, d]
+            others, other_vectors = rows[size:], vectors[size:]  # [k], [k, d]
         else:
-            own, own_vectors, others, other_vectors = rows[:, 0], vectors[:, 0], rows[:, 1:], vectors[:, 1:]
+            own, own_vectors = rows[:, 0], vectors[:, 0]
+            others, other_vectors = rows[:, 1:], vectors[:, 1:]  # [batch, k], [batch, k, d]
         axes = "kd" if scoring.shared else "bkd"
 
         # P(e_t | D) = exp(c_et · v_D) / Σ_e exp(c_e · v_D), over the target and the negatives
@@ -98,14 +100,14 @@ class ReferenceBackend(TorchArrays):
         losses = torch.where(own >= 0, -log_probabilities[:, 0], 0)
 
         # dL/dscore_e = P(e | D) - [e = e_t]
-        slopes = log_probabilities.exp()
-        slopes[:, 0] -= (own >= 0).to(slopes.dtype)
-        slopes *= scoring.inverse_temperature / size
-        gradient = slopes[:, :1] * own_vectors + torch.einsum(f"bk,{axes}->bd", slopes[:, 1:], other_vectors)
+        grad_scores = log_probabilities.exp()
+        grad_scores[:, 0] -= (own >= 0).to(grad_scores.dtype)
+        grad_scores *= scoring.inverse_temperature / size
+        gradient = grad_scores[:, :1] * own_vectors + torch.einsum(f"bk,{axes}->bd", grad_scores[:, 1:], other_vectors)
         if not scoring.shared:
-            return k.Scored(losses, gradient, slopes.flatten(), documents)
-        weights = torch.cat([slopes[:, 0], slopes.new_ones(len(others))])
-        return k.Scored(losses, gradient, weights, torch.cat([documents, slopes[:, 1:].T @ documents]))
+            return k.Scored(losses, gradient, grad_scores.flatten(), documents)
+        weights = torch.cat([grad_scores[:, 0], grad_scores.new_ones(len(others))])
+        return k.Scored(losses, gradient, weights, torch.cat([documents, grad_scores[:, 1:].T @ documents]))
 
     def update(
         self,
@@ -116,7 +118,8 @@ class ReferenceBackend(TorchArrays):
         optimizer: k.Optimizer,
         cosine: bool = False,
     ) -> None:
-        rows, (_, rate, epsilon, rho) = groups.rows.long(), optimizer
+        rows = groups.rows.long()
+        _, rate, epsilon, rho = optimizer
         gradient = _segment_sums(weights[groups.entries, None] * sources[groups.sources], groups.starts)
         if cosine:
             gradient = self.normalize_backward(*self.normalize(table.values[rows]), gradient)
@@ -136,8 +139,11 @@ class ReferenceBackend(TorchArrays):
 
 
 def _draw_bags(tokens: k.Tokens, examples: Tensor, id_weights: Tensor, sampling: k.Sampling) -> k.Bags:
-    kinds = [(tokens.words, k.WORD_START, WORD_STREAM, 0)] * sampling.words
-    kinds += [(tokens.entities, k.ENTITY_START, ENTITY_STREAM, sampling.first_entity)] * sampling.entities
+    kinds = []
+    if sampling.words:
+        kinds.append((tokens.words, k.WORD_START, WORD_STREAM, 0))
+    if sampling.entities:
+        kinds.append((tokens.entities, k.ENTITY_START, ENTITY_STREAM, sampling.first_entity))
     rows, weights = [], []
     for example in examples.tolist():
         for source, column, stream, first_id in kinds:
@@ -153,13 +159,14 @@ def _draw_bags(tokens: k.Tokens, examples: Tensor, id_weights: Tensor, sampling:
 
 def _draw_candidates(examples: Tensor, sampling: k.Sampling) -> Tensor:
     targets = examples[:, k.TARGET]
-    keys = draw(examples[: 1 if sampling.shared else None, k.KEY, None], NEGATIVE_STREAM)
+    drawing = examples[:1] if sampling.shared else examples
+    keys = draw(drawing[:, k.KEY, None], NEGATIVE_STREAM)
     negatives = shuffle_square(keys, torch.arange(sampling.negatives, device=keys.device), sampling.side)
     while (outside := negatives >= sampling.pool_size).any():
         negatives = torch.where(outside, shuffle_square(keys, negatives, sampling.side), negatives)
     if sampling.shared:
         return torch.cat([targets, negatives[0], targets[: sampling.batch_negatives]])
-    negatives += negatives >= targets[:, None]
+    negatives += negatives >= targets[:, None]  # skips the example's own target
     return torch.where(targets[:, None] >= 0, torch.cat([targets[:, None], negatives], 1), -1)
 
 

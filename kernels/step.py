@@ -19,6 +19,7 @@ class Exchange:
         return part
 
     def merge_log_sums(self, log_sums: Array) -> Array:
+        """From each example's log-sum-exp over this rank's candidates to that over all ranks'."""
         return log_sums
 
 
@@ -29,7 +30,8 @@ class Projection:
         self.backend, self.optimizer = backend, optimizer
         self.table = backend.table(matrix, optimizer)
         starts = backend.upload(np.arange(len(matrix) + 1, dtype=np.int32))
-        self._all_rows = Groups(starts[:-1], starts, starts[:-1], starts[:-1])
+        every_row = starts[:-1]
+        self._all_rows = Groups(rows=every_row, starts=starts, entries=every_row, sources=every_row)
         self._ones = backend.upload(np.ones(len(matrix), np.float32))
 
     def forward(self, pooled: Array) -> Array:
@@ -84,6 +86,8 @@ def simplify_projection(projection: Projection) -> Projection:
 
 @dataclass(kw_only=True)
 class Step:
+    """This rank's tables and the settings of training. Calling it takes one step."""
+
     backend: Backend
     sampling: Sampling
     scoring: Scoring
@@ -103,18 +107,19 @@ class Step:
         backend, exchange, cosine = self.backend, self.exchange, self.scoring.cosine
         dim = self.inputs.values.shape[1]
 
+        # A rank pools and scores its own rows for the whole batch, and projects its own part of the batch.
         shares = backend.pool(self.inputs.values, batch.inputs).reshape(-1, self.sampling.bags * dim)
-        pooled = exchange.reduce_scatter(shares)
-        documents = self.projection.forward(pooled) if self.projection else pooled
+        pooled = exchange.reduce_scatter(shares)  # [part, bags · d]
+        documents = self.projection.forward(pooled) if self.projection else pooled  # [part, d]
         if cosine:
             documents, inverse_norms = backend.normalize(documents)
         scored = backend.train_targets(self, exchange.all_gather(documents), batch)
 
-        gradient = exchange.reduce_scatter(scored.gradient)
+        gradient = exchange.reduce_scatter(scored.gradient)  # [part, d]
         if cosine:
             gradient = backend.normalize_backward(documents, inverse_norms, gradient)
         grad_pooled = self.projection.backward(gradient) if self.projection else gradient
-        grad_bags = exchange.all_gather(grad_pooled).reshape(-1, dim)
+        grad_bags = exchange.all_gather(grad_pooled).reshape(-1, dim)  # [batch · bags, d]
         backend.update(self.inputs, batch.input_groups, batch.inputs.weights, grad_bags, self.input_optimizer)
         # Last, so that a back end can multiply while the inputs' update waits for memory.
         if self.projection:

@@ -1,7 +1,8 @@
-"""The stages as tasks for a team of threads."""
+"""The Numba back end: it keeps the stages' buffers, and runs each stage's kernel on a team of threads."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from textent_dist.kernels.cpu.plan import draw_bags, draw_candidates, group_rows
 from textent_dist.kernels.cpu.pool import pool_parts
 from textent_dist.kernels.cpu.products import multiply_parts
 from textent_dist.kernels.cpu.scaled_sum import scaled_sum_backward_parts, scaled_sum_parts
-from textent_dist.kernels.cpu.score import LOG_SUM, LOSS, ScoreWork, finish_parts, gather_parts, score_parts
+from textent_dist.kernels.cpu.score import LOG_SUM, LOSS, ScoreWork, backward_parts, gather_parts, score_parts
 from textent_dist.kernels.cpu.team import Job, Team
 from textent_dist.kernels.cpu.update import ROW_COST, update_parts
 from textent_dist.kernels.step import Step
@@ -34,7 +35,7 @@ class NumbaBackend(k.Backend):
         self._team = Team(threads)
         self._buffers: dict[Hashable, np.ndarray] = {}
         self._overlapping = False
-        self._updates: dict[int, tuple[Job, k.Table]] = {}
+        self._updates: dict[int, tuple[Job, k.Table]] = {}  # those still running, by the `id` of the table's values
 
     def close(self) -> None:
         self._team.close()
@@ -43,16 +44,22 @@ class NumbaBackend(k.Backend):
     def zeros(self, shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.zeros(size + CACHE_LINE, np.uint8)  # NumPy asks for huge pages
-        start = -memory.ctypes.data % CACHE_LINE
+        start = -memory.ctypes.data % CACHE_LINE  # begin on a cache line
         return memory[start : start + size].view(dtype).reshape(shape)
 
     def empty_table(self, rows: int, dim: int, optimizer: k.Optimizer) -> k.Table:
         if not optimizer.adadelta:
             return super().empty_table(rows, dim, optimizer)
         # With a row's values and state side by side, an update visits one place in memory and not three.
-        records = self.zeros((rows, 3 * dim + 1 + -(3 * dim + 1) % (CACHE_LINE // 4)))
-        last_step = records[:, 3 * dim].view(np.int32)
-        return k.Table(records[:, :dim], records[:, dim : 3 * dim], last_step, self.zeros((1,), np.int32))
+        used = 3 * dim + 1
+        padding = -used % (CACHE_LINE // 4)
+        records = self.zeros((rows, used + padding))
+        return k.Table(
+            values=records[:, :dim],
+            state=records[:, dim : 3 * dim],
+            last_step=records[:, 3 * dim].view(np.int32),
+            clock=self.zeros((1,), np.int32),
+        )
 
     def upload(self, array: np.ndarray) -> np.ndarray:
         return np.require(array, requirements=("C", "W"))
@@ -63,10 +70,10 @@ class NumbaBackend(k.Backend):
     def plan(
         self, tokens: k.Tokens, examples: np.ndarray, id_weights: np.ndarray, sampling: k.Sampling
     ) -> Iterator[k.Batch]:
-        wave = PLANS_PER_THREAD * self._team.threads
-        for first in range(0, len(examples), wave):
-            self._finish_updates()  # they read the last wave's buffers
-            yield from self._plan_wave(tokens, examples[first : first + wave], id_weights, sampling)
+        steps = PLANS_PER_THREAD * self._team.threads
+        for first in range(0, len(examples), steps):
+            self._finish_updates()  # they read the buffers that planning overwrites
+            yield from self._plan_steps(tokens, examples[first : first + steps], id_weights, sampling)
 
     def train(self, step: Step, tokens: k.Tokens, examples: np.ndarray) -> np.ndarray:
         """Here an update goes on beside the next stages until its table is read, so that products hide its waits."""
@@ -91,51 +98,56 @@ class NumbaBackend(k.Backend):
         return self._multiply("projected", pooled, matrix.T)
 
     def project_backward(self, matrix: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return self._multiply("of pooled", gradient, matrix)
+        return self._multiply("grad_pooled", gradient, matrix)
 
     def matrix_gradient(self, pooled: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        return self._multiply("of matrix", gradient.T, pooled)
+        return self._multiply("grad_matrix", gradient.T, pooled)
 
     def scaled_sum(self, pooled: np.ndarray, scales: np.ndarray) -> np.ndarray:
         out = self._buffer("projected", len(pooled), pooled.shape[1] // 2)
-        self._team.run(scaled_sum_parts, len(out), self._parts(len(out)), pooled, scales, out)
+        self._for_rows(scaled_sum_parts, len(out), pooled, scales, out)
         return out
 
     def scaled_sum_backward(self, scales: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        out = self._buffer("of pooled", len(gradient), 2 * gradient.shape[1])
-        self._team.run(scaled_sum_backward_parts, len(out), self._parts(len(out)), scales, gradient, out)
+        out = self._buffer("grad_pooled", len(gradient), 2 * gradient.shape[1])
+        self._for_rows(scaled_sum_backward_parts, len(out), scales, gradient, out)
         return out
 
     def normalize(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        units, inverse_norms = self._buffer("units", *vectors.shape), self._buffer("inverse norms", len(vectors))
-        self._team.run(normalize_parts, len(units), self._parts(len(units)), vectors, units, inverse_norms)
+        units = self._buffer("units", *vectors.shape)
+        inverse_norms = self._buffer("inverse_norms", len(vectors))
+        self._for_rows(normalize_parts, len(units), vectors, units, inverse_norms)
         return units, inverse_norms
 
     def normalize_backward(self, units: np.ndarray, inverse_norms: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        out = self._buffer("of vectors", *units.shape)
-        self._team.run(normalize_backward_parts, len(out), self._parts(len(out)), units, inverse_norms, gradient, out)
+        out = self._buffer("grad_vectors", *units.shape)
+        self._for_rows(normalize_backward_parts, len(out), units, inverse_norms, gradient, out)
         return out
 
     def score(
         self, documents: np.ndarray, values: np.ndarray, batch: k.Batch, scoring: k.Scoring, merge: k.MergeLogSums
     ) -> k.Scored:
-        (size, dim), candidates, team = documents.shape, batch.candidates, self._team
-        rows = candidates[:size].reshape(size, 1) if scoring.shared else candidates
-        slots = rows.size + np.flatnonzero(candidates.ravel()[rows.size :] >= 0)
-        shared_rows, shared = candidates.ravel()[slots], self._buffer("shared", len(slots), dim)
+        size, dim = documents.shape
+        candidates = batch.candidates.ravel()
+        own_rows = candidates[:size].reshape(size, 1) if scoring.shared else batch.candidates  # [batch, own]
+        # The shared negatives that this rank holds. Without sharing, all three are empty.
+        shared_slots = own_rows.size + np.flatnonzero(candidates[own_rows.size :] >= 0)
+        shared_rows = candidates[shared_slots]
+        shared = self._buffer("shared", len(shared_rows), dim)
         if scoring.shared:
-            team.run(gather_parts, len(slots), self._parts(len(slots)), values, shared_rows, scoring.cosine, shared)
+            self._for_rows(gather_parts, len(shared), values, shared_rows, scoring.cosine, shared)
 
-        work = self._score_work(values, rows, len(shared), scoring)
-        parts = self._bands(size, team.threads) if scoring.shared else self._parts(rows.size)
-        team.run(score_parts, size, parts, tuple(work), documents, batch.examples, scoring.cosine, shared, shared_rows)
-        count = len(candidates) * scoring.shared
-        weights, sources = np.ones(count, np.float32), self._buffer("sources", count, dim)
+        work = self._score_work(values, own_rows, len(shared), scoring)
+        self._score_forward(work, documents, batch.examples, scoring, shared, shared_rows)
         log_sums = merge(work.softmax[LOG_SUM])
-        team.run(finish_parts, size, self._parts(size), tuple(work), log_sums, documents, weights, sources)
+
+        # With shared negatives each candidate gets a gradient vector. Without, the documents serve as those.
+        vectors = len(candidates) if scoring.shared else 0
+        weights, sources = np.ones(vectors, np.float32), self._buffer("sources", vectors, dim)
+        self._for_rows(backward_parts, size, tuple(work), log_sums, documents, weights, sources)
         if not scoring.shared:
             return k.Scored(work.softmax[LOSS], work.gradient, work.scores.ravel(), documents)
-        sources[slots] = self._multiply("of shared", work.scores[:, 1:].T, documents)
+        sources[shared_slots] = self._multiply("grad_shared", work.scores[:, 1:].T, documents)
         return k.Scored(work.softmax[LOSS], work.gradient, weights, sources)
 
     def update(
@@ -148,8 +160,8 @@ class NumbaBackend(k.Backend):
         cosine: bool = False,
     ) -> None:
         parts = self._parts(len(groups.entries) + ROW_COST * len(groups.rows))
-        how = _update_settings(optimizer, cosine)
-        job = self._team.start(update_parts, parts, parts, tuple(table), tuple(groups), weights, sources, how)
+        settings = _update_settings(optimizer, cosine)
+        job = self._team.start(update_parts, parts, parts, tuple(table), tuple(groups), weights, sources, settings)
         self._updates[id(table.values)] = job, table
         if not (self._overlapping and self._team.threads > 1):
             self._finish_update(table.values)
@@ -158,17 +170,22 @@ class NumbaBackend(k.Backend):
         self._finish_update(step.targets.values)
         if step.scoring.shared or step.sampling.world > 1:
             return super().train_targets(step, documents, batch)
-        table, optimizer, cosine, rows = step.targets, step.target_optimizer, step.scoring.cosine, batch.candidates
-        alone, out = np.zeros(rows.size, bool), self._buffer("repeated", 4, rows.size + 1, dtype=np.int32)
-        repeated = _as_groups(out, *split_groups(tuple(batch.candidate_groups), alone, out))
-        work, parts = self._score_work(table.values, rows, 0, step.scoring), self._parts(rows.size)
-        how = _update_settings(optimizer, cosine)
-        self._team.run(score_and_update_parts, len(rows), parts, tuple(work), documents, tuple(table), alone, how)
+        table, optimizer, cosine = step.targets, step.target_optimizer, step.scoring.cosine
+        rows = batch.candidates  # [batch, 1 + negatives]
+
+        # The fused kernel updates the rows that occur once in the batch, and a plain update the repeated ones.
+        is_unique = np.zeros(rows.size, bool)
+        out = self._buffer("repeated", 4, rows.size + 1, dtype=np.int32)
+        repeated = _as_groups(out, *split_groups(tuple(batch.candidate_groups), is_unique, out))
+        work = self._score_work(table.values, rows, 0, step.scoring)
+        arguments = tuple(work), documents, tuple(table), is_unique, _update_settings(optimizer, cosine)
+        self._team.run(score_and_update_parts, len(rows), self._parts(rows.size), *arguments)
         # A copy, since the next step's documents may be written while this runs.
         self.update(table, repeated, work.scores.ravel(), documents.copy(), optimizer, cosine)
         return k.Scored(work.softmax[LOSS], work.gradient, work.scores.ravel(), documents)
 
     def _finish_update(self, values: np.ndarray) -> None:
+        """Wait for the update of the table with these values, if one is running."""
         if id(values) in self._updates:
             job, table = self._updates.pop(id(values))
             self._team.join(job)
@@ -179,49 +196,65 @@ class NumbaBackend(k.Backend):
             self._finish_update(table.values)
 
     def _score_work(self, values: np.ndarray, rows: np.ndarray, shared: int, scoring: k.Scoring) -> ScoreWork:
-        size, width = rows.shape
-        scores, inverse_norms = self._buffer("scores", size, width + shared), self._buffer("row norms", size, width)
-        softmax, gradient = self._buffer("softmax", 4, size), self._buffer("of documents", size, values.shape[1])
-        return ScoreWork(values, rows, scores, inverse_norms, softmax, gradient, float(scoring.inverse_temperature))
+        size, own = rows.shape
+        return ScoreWork(
+            values=values,
+            rows=rows,
+            scores=self._buffer("scores", size, own + shared),
+            inverse_norms=self._buffer("row_norms", size, own),
+            softmax=self._buffer("softmax", 4, size),
+            gradient=self._buffer("grad_documents", size, values.shape[1]),
+            inverse_temperature=float(scoring.inverse_temperature),
+        )
 
-    def _plan_wave(
+    def _score_forward(
+        self,
+        work: ScoreWork,
+        documents: np.ndarray,
+        examples: np.ndarray,
+        scoring: k.Scoring,
+        shared: np.ndarray,
+        shared_rows: np.ndarray,
+    ) -> None:
+        size = len(documents)
+        parts = _product_chunks(size, self._team.threads) if scoring.shared else self._parts(work.rows.size)
+        self._team.run(score_parts, size, parts, tuple(work), documents, examples, scoring.cosine, shared, shared_rows)
+
+    def _plan_steps(
         self, tokens: k.Tokens, examples: np.ndarray, id_weights: np.ndarray, sampling: k.Sampling
     ) -> list[k.Batch]:
+        """Each step's inputs are one task for the team, and its candidates another."""
         steps, size, _ = examples.shape
-        starts, ends = examples[..., [k.WORD_START, k.ENTITY_START]], examples[..., [k.WORD_END, k.ENTITY_END]]
-        room, planned = (ends - starts).sum((1, 2)).tolist(), {}
-        shape = (
-            (size + sampling.negatives + sampling.batch_negatives,)
-            if sampling.shared
-            else (size, 1 + sampling.negatives)
-        )
-        candidate_offsets = np.arange(0, math.prod(shape) + 1, math.prod(shape[1:]), dtype=np.int32)
+        id_counts = k.count_ids(examples, sampling).tolist()
+        shape = sampling.candidates_shape(size)
+        slots = math.prod(shape)
+        # A candidate's gradient comes from its example's document, or if shared, from a vector of its own.
+        source_offsets = np.arange(0, slots + 1, slots // shape[0], dtype=np.int32)
+        inputs: dict[int, tuple[k.Bags, k.Groups]] = {}
+        candidates: dict[int, tuple[np.ndarray, k.Groups]] = {}
 
-        def plan_inputs(step: int) -> tuple[k.Bags, k.Groups]:
+        def plan_inputs(step: int) -> None:
             offsets = self._buffer(("offsets", step), size * sampling.bags + 1, dtype=np.int32)
-            rows = self._buffer(("rows", step), room[step], dtype=np.int32)
-            weights = self._buffer(("weights", step), room[step])
+            rows = self._buffer(("rows", step), id_counts[step], dtype=np.int32)
+            weights = self._buffer(("weights", step), id_counts[step])
             filled = draw_bags(*tokens, examples[step], id_weights, sampling, offsets, rows, weights)
-            return k.Bags(offsets, rows[:filled], weights[:filled]), self._group(
-                ("inputs", step), offsets, rows[:filled]
-            )
+            bags = k.Bags(offsets, rows[:filled], weights[:filled])
+            inputs[step] = bags, self._group(("inputs", step), bags.offsets, bags.rows)
 
-        def plan_candidates(step: int) -> tuple[np.ndarray, k.Groups]:
-            rows = self._buffer(("candidates", step), math.prod(shape), dtype=np.int32)
+        def plan_candidates(step: int) -> None:
+            rows = self._buffer(("candidates", step), slots, dtype=np.int32)
             draw_candidates(examples[step], sampling, sampling.pool_size, sampling.side, rows)
-            return rows.reshape(shape), self._group(("targets", step), candidate_offsets, rows)
+            candidates[step] = rows.reshape(shape), self._group(("targets", step), source_offsets, rows)
 
-        def work(task: int) -> None:
-            planned[task] = plan_inputs(task) if task < steps else plan_candidates(task - steps)
-
-        self._team.each(work, 2 * steps)
-        return [k.Batch._make((*planned[step], *planned[steps + step], examples[step])) for step in range(steps)]
+        self._team.run_tasks(
+            lambda task: plan_inputs(task) if task < steps else plan_candidates(task - steps), 2 * steps
+        )
+        return [k.Batch(*inputs[step], *candidates[step], examples[step]) for step in range(steps)]
 
     def _group(self, name: Hashable, offsets: np.ndarray, rows: np.ndarray) -> k.Groups:
         out = self._buffer((name, "groups"), 5, len(rows) + 1, dtype=np.int32)
-        return _as_groups(
-            out, *group_rows(offsets, rows, self._buffer((name, "pairs"), 2, len(rows), dtype=np.int64), out)
-        )
+        sort_space = self._buffer((name, "sort_space"), 2, len(rows), dtype=np.int64)
+        return _as_groups(out, *group_rows(offsets, rows, sort_space, out))
 
     def _buffer(self, name: Hashable, *shape: int, dtype: type = np.float32) -> np.ndarray:
         """Work space that is used again at each step: fresh memory would cost page faults."""
@@ -231,22 +264,35 @@ class NumbaBackend(k.Backend):
         return memory[:size].reshape(shape)
 
     def _parts(self, rows_read: int) -> int:
+        """How many parts to cut a job into. Each thread gets the same number."""
         threads = self._team.threads
-        return min(-(-rows_read // (PART_ROWS * threads)) or 1, PARTS_PER_THREAD) * threads if threads > 1 else 1
+        if threads == 1:
+            return 1
+        parts_per_thread = max(1, math.ceil(rows_read / (PART_ROWS * threads)))
+        return min(parts_per_thread, PARTS_PER_THREAD) * threads
 
-    def _bands(self, rows: int, multiple: int) -> int:
-        """Few, since each copies the right-hand matrix anew."""
-        return max(1, min(-(-rows // (MAX_PRODUCT_ROWS * multiple)) * multiple, rows // MIN_PRODUCT_ROWS))
+    def _for_rows(self, kernel: Callable[..., None], rows: int, *arguments: Any) -> None:
+        """Run a kernel whose items are single rows."""
+        self._team.run(kernel, rows, self._parts(rows), *arguments)
 
     def _multiply(self, name: str, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        out, panels = self._buffer(name, len(left), right.shape[1]), -(-right.shape[1] // COLUMNS)
-        bands = self._bands(len(left), -(-2 * self._team.threads // panels))
-        self._team.run(multiply_parts, 0, bands * panels, left, right, out, bands)
+        out = self._buffer(name, len(left), right.shape[1])
+        panels = math.ceil(right.shape[1] / COLUMNS)
+        # Enough chunks for two parts a thread.
+        chunks = _product_chunks(len(left), math.ceil(2 * self._team.threads / panels))
+        self._team.run(multiply_parts, 0, chunks * panels, left, right, out, chunks)
         return out
 
 
+def _product_chunks(rows: int, multiple: int) -> int:
+    """How many chunks to cut a product's rows into: few, since each copies the right-hand matrix anew."""
+    chunks = math.ceil(rows / (MAX_PRODUCT_ROWS * multiple)) * multiple
+    return max(1, min(chunks, rows // MIN_PRODUCT_ROWS))
+
+
 def _update_settings(optimizer: k.Optimizer, cosine: bool) -> tuple:
-    return optimizer.adadelta, *map(float, optimizer[1:]), cosine
+    """With one type for each field, so that a rate given as an integer does not compile the kernels again."""
+    return optimizer.adadelta, float(optimizer.rate), float(optimizer.epsilon), float(optimizer.rho), cosine
 
 
 def _as_groups(out: np.ndarray, groups: int, entries: int) -> k.Groups:

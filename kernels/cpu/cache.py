@@ -2,6 +2,8 @@
 
 Numba compiles helpers, constants and the fields of named tuples into a kernel, but checks only the kernel's own file.
 After an upgrade it would run the old code. So a digest of all those becomes part of the name of the cached file.
+
+Both changes patch Numba's internals. `benchmarks/training/by_hand.py` times commands with and without them.
 """
 
 import hashlib
@@ -23,15 +25,18 @@ _KERNELS = "textent_dist.kernels."
 
 def track_dependencies() -> None:
     """Call before any kernel is defined. Other packages' functions are cached as before."""
+    # Numba takes the first locator that accepts a function, and the tracking ones accept only this package's.
     stock = CacheImpl._locator_classes
-    CacheImpl._locator_classes = [*(type(locator.__name__, (_Tracking, locator), {}) for locator in stock), *stock]
+    tracking = [type(locator.__name__, (_Tracking, locator), {}) for locator in stock]
+    CacheImpl._locator_classes = [*tracking, *stock]
     FunctionCache.load_overload = _load_overload
 
 
 def _load_overload(stored: Any, signature: Any, context: Any) -> Any:
-    """Numba would first import all that it can compile, SciPy's BLAS included: 0.4 s in every command and worker.
+    """Load a cached kernel of this package without setting up Numba's compiler.
 
-    Compiled code needs only the runtime. The one exception is hashing a string, which no kernel may do.
+    Numba would first import all that it can compile, SciPy's BLAS included, in every command and worker. Compiled code
+    needs only the runtime. The one exception is hashing a string, which no kernel may do.
     """
     if not isinstance(stored._impl.locator, _Tracking):
         return Cache.load_overload(stored, signature, context)
@@ -46,10 +51,12 @@ class _Tracking:
 
     @classmethod
     def from_function(cls, function: Callable, file: str) -> Any:
-        ours = str(function.__module__).startswith(_PACKAGE)
-        if locator := ours and super().from_function(function, file):  # type: ignore[misc]
+        if not str(function.__module__).startswith(_PACKAGE):
+            return None
+        locator = super().from_function(function, file)  # type: ignore[misc]
+        if locator:
             locator.digest = _digest(sys.modules[function.__module__])
-        return locator or None
+        return locator
 
     def get_disambiguator(self) -> str:
         return f"{super().get_disambiguator()}-{self.digest}"  # type: ignore[misc]
@@ -57,17 +64,18 @@ class _Tracking:
 
 @cache
 def _digest(module: ModuleType) -> str:
-    """Of a module's source and constants, and likewise of the modules that it can take compiled code from."""
+    """A hash of a module's source and constants, and of the modules that it can take compiled code from."""
     digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
     for name, value in vars(module).items():
         if not name.startswith("__"):
             digest.update(_constant(value))
-            if (home := _home(value)) not in (None, module):
-                digest.update(_digest(home).encode())
+            if (origin := _source_module(value)) not in (None, module):
+                digest.update(_digest(origin).encode())
     return digest.hexdigest()[:12]
 
 
 def _constant(value: Any) -> bytes:
+    """What Numba would compile into a kernel that uses this global value. Empty if it is no constant."""
     if isinstance(value, tuple):
         return b",".join(map(_constant, value)) + b";"
     if isinstance(value, np.ndarray):
@@ -77,14 +85,14 @@ def _constant(value: Any) -> bytes:
     return repr(value).encode() if isinstance(value, int | float | str | bytes | np.generic) else b""
 
 
-def _home(value: Any) -> ModuleType | None:
+def _source_module(value: Any) -> ModuleType | None:
     """The module of ours that a value comes from, unless it is plain Python, whose edits need no compiling."""
-    home = getmodule(value)
-    if home is None or not home.__name__.startswith(_PACKAGE):
+    origin = getmodule(value)
+    if origin is None or not origin.__name__.startswith(_PACKAGE):
         return None
     if isinstance(value, type):
-        return home if issubclass(value, tuple) else None
-    return home if home is value or _has_compiled_code(home) else None
+        return origin if issubclass(value, tuple) else None
+    return origin if origin is value or _has_compiled_code(origin) else None
 
 
 @cache

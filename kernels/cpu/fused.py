@@ -6,50 +6,68 @@ at once, from cache, reads each row one time and keeps memory busy throughout.
 
 import numpy as np
 
-from textent_dist.kernels.cpu.fetch import share_of_next
-from textent_dist.kernels.cpu.lanes import address, lean_kernel, new_row, prefetch_line
-from textent_dist.kernels.cpu.norms import combine
-from textent_dist.kernels.cpu.score import LOG_SUM, finish_example, score_example
+from textent_dist.kernels.cpu.fetch import plan_prefetch
+from textent_dist.kernels.cpu.lanes import address, lean_kernel, prefetch_line, stack_row
+from textent_dist.kernels.cpu.norms import scale_row
+from textent_dist.kernels.cpu.score import LOG_SUM, backward_example, score_example
 from textent_dist.kernels.cpu.team import END, FIRST, take
 from textent_dist.kernels.cpu.update import update_row
 
 
 @lean_kernel
-def split_groups(groups: tuple, alone: np.ndarray, out: np.ndarray) -> tuple[int, int]:
-    """Mark the entries that have a row to themselves, and keep the other groups in `out`, as `group_rows` does."""
-    (rows, starts, entries, sources), kept, size = groups, 0, 0
+def split_groups(groups: tuple, is_unique: np.ndarray, out: np.ndarray) -> tuple[int, int]:
+    """Mark the entries whose row occurs only once in `is_unique`, and copy the other groups to `out`.
+
+    The rows of `out` [4, entries + 1] are the fields of `Groups`. Returns its numbers of groups and of entries.
+    """
+    rows, starts, entries, sources = groups
+    out_rows, out_starts, out_entries, out_sources = out[0], out[1], out[2], out[3]
+    kept_groups = kept_entries = 0
     for group in range(len(rows)):
         if starts[group + 1] - starts[group] == 1:
-            alone[entries[starts[group]]] = True
+            is_unique[entries[starts[group]]] = True
             continue
-        out[0, kept], out[1, kept], kept = rows[group], size, kept + 1
+        out_rows[kept_groups] = rows[group]
+        out_starts[kept_groups] = kept_entries
+        kept_groups += 1
         for j in range(starts[group], starts[group + 1]):
-            out[2, size], out[3, size], size = entries[j], sources[j], size + 1
-    out[1, kept] = size
-    return kept, size
+            out_entries[kept_entries] = entries[j]
+            out_sources[kept_entries] = sources[j]
+            kept_entries += 1
+    out_starts[kept_groups] = kept_entries
+    return kept_groups, kept_entries
 
 
 @lean_kernel
 def score_and_update_parts(
-    seat: np.ndarray,
+    worker_state: np.ndarray,
     work: tuple,
     documents: np.ndarray,
     table: tuple,
-    alone: np.ndarray,
+    is_unique: np.ndarray,
     settings: tuple,
 ) -> None:
-    (values, rows, scores, _, softmax, _, _), state, (adadelta, _, _, _, cosine) = work, table[1], settings
-    dim, width = values.shape[1], rows.shape[1]
-    gradient = new_row(dim)
-    while take(seat):
-        for example in range(seat[FIRST], seat[END]):
+    """Score each example, and update those of its candidates that `is_unique` [batch · candidates] marks.
+
+    `work` is a `ScoreWork`, `table` a `Table`, and `settings` an `Optimizer` followed by `cosine`.
+    """
+    values, rows, scores, _, softmax, _, _ = work
+    _, state, _, _ = table
+    adadelta, _, _, _, cosine = settings
+    dim, candidates = values.shape[1], rows.shape[1]
+    gradient = stack_row(dim)
+    while take(worker_state):
+        for example in range(worker_state[FIRST], worker_state[END]):
             document = address(documents, example)
-            for slot in range(0 if adadelta else width):
-                prefetch_line(address(state, rows[example, slot]))
+            if not adadelta:  # Adagrad's state lies apart from the values
+                for slot in range(candidates):
+                    prefetch_line(address(state, rows[example, slot]))
             score_example(work, example, document, cosine, rows[example, 0] < 0)
-            finish_example(work, example, softmax[LOG_SUM, example])
-            for slot in range(width):
-                if alone[example * width + slot]:
-                    combine(gradient, document, scores[example, slot], document, 0, dim)
-                    soon = share_of_next(values, rows.flat, (example + 1) * width + slot, values.strides[0], 1)
-                    update_row(table, rows[example, slot], gradient, settings, soon)
+            backward_example(work, example, softmax[LOG_SUM, example])
+            for slot in range(candidates):
+                entry = example * candidates + slot
+                if is_unique[entry]:
+                    scale_row(gradient, document, scores[example, slot], dim)
+                    # This example's rows are in cache, so prefetch those of the next.
+                    ahead = plan_prefetch(values, rows.flat, entry + candidates, values.strides[0], 1)
+                    update_row(table, rows[example, slot], gradient, settings, ahead)

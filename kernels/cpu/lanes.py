@@ -21,7 +21,7 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 lean_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 """For kernels that allocate nothing: no reference counting, which is an atomic operation for every slice."""
 inlined = njit(forceinline=True, error_model="numpy")
-"""For their helpers."""
+"""For the helpers of kernels, which are compiled into their callers."""
 
 
 class _LanesType(types.Type):
@@ -38,7 +38,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTORS.type)
 
 
-def _place(builder: Any, row: Any, column: Any, width: Any) -> tuple[Any, Any]:
+def _pointer_and_count(builder: Any, row: Any, column: Any, width: Any) -> tuple[Any, Any]:
     """A pointer to the column, and how many values the row has from there on."""
     pointer = builder.gep(builder.inttoptr(row, FLOAT.as_pointer()), [column])
     return builder.bitcast(pointer, _VECTORS.type.as_pointer()), builder.sub(width, column)
@@ -57,7 +57,7 @@ def address(_: Any, matrix: Any, row: Any) -> Any:
 
 
 @intrinsic
-def new_row(_: Any, width: Any) -> Any:
+def stack_row(_: Any, width: Any) -> Any:
     """The address of work space on the thread's own stack, until the kernel returns. Not for use in a loop."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -73,29 +73,33 @@ def load(_: Any, row: Any, column: Any, width: Any) -> Any:
     """row[column:column + LANES], with zeros from `width` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _VECTORS.load(builder, *_place(builder, *arguments))
+        return _VECTORS.load(builder, *_pointer_and_count(builder, *arguments))
 
     return _lanes(types.intp, types.intp, types.intp), generate
 
 
 @intrinsic
 def store(_: Any, row: Any, column: Any, width: Any, value: Any) -> Any:
+    """row[column:column + LANES] = value, but nothing from `width` on."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _VECTORS.store(builder, arguments[3], *_place(builder, *arguments[:3]))
+        row, column, width, value = arguments
+        _VECTORS.store(builder, value, *_pointer_and_count(builder, row, column, width))
 
     return types.void(types.intp, types.intp, types.intp, _lanes), generate
 
 
-def _prefetcher(to_write: bool) -> Any:
-    """Of one cache line. Any address is harmless."""
+def _prefetcher(for_write: bool) -> Any:
+    """An intrinsic that prefetches the cache line at an address. Any address is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit_prefetch(builder, _VECTORS.pointer(builder, arguments[0]), to_write)
+        emit_prefetch(builder, _VECTORS.pointer(builder, arguments[0]), for_write)
 
     return intrinsic(lambda _, place: (types.void(types.intp), generate))
 
 
-prefetch_line, claim_line = _prefetcher(False), _prefetcher(True)
+prefetch_line = _prefetcher(for_write=False)
+prefetch_line_for_write = _prefetcher(for_write=True)
 
 
 @inlined
@@ -106,7 +110,8 @@ def prefetch(row: int, column: int) -> None:
 
 
 @intrinsic
-def spread(_: Any, value: Any) -> Any:
+def broadcast(_: Any, value: Any) -> Any:
+    """One number in every lane."""
     return _lanes(types.float32), lambda context, builder, signature, arguments: _VECTORS.repeat(builder, *arguments)
 
 
@@ -116,7 +121,9 @@ def sqrt(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, value: Any) -> Any:
+def reduce_sum(_: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
         return call(builder, name, FLOAT, FLOAT(-0.0), *arguments, fastmath=("reassoc",))
@@ -125,6 +132,8 @@ def total(_: Any, value: Any) -> Any:
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
+    """Make a Python operator work lane by lane. LLVM may fuse a product and a sum into one instruction."""
+
     @type_callable(operation)
     def _(context: Any) -> Any:
         return lambda left, right: _lanes if left == right == _lanes else None

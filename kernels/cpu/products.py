@@ -1,7 +1,7 @@
 """Matrix products that kernels can call, on slices and transposes.
 
-BLAS copies both matrices for each call, which costs a third of a small product and forbids small parts for threads. Its
-rounding also changes with the way the work is cut. Here each value is summed in one order, whatever the parts.
+BLAS's rounding changes with its number of threads, and those threads compete with the team's. Here each value is
+summed in one order, however the work is cut. `benchmarks/training/by_hand.py` compares the two.
 """
 
 from typing import Any
@@ -18,36 +18,53 @@ _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"
 
 
 @inlined
-def _place(matrix: np.ndarray, row: int, column: int) -> tuple[int, int, int]:
+def _view_from(matrix: np.ndarray, row: int, column: int) -> tuple[int, int, int]:
+    """matrix[row:, column:] as its address, its row stride and its column stride."""
     return address(matrix, row) + column * matrix.strides[1], matrix.strides[0], matrix.strides[1]
+
+
+@inlined
+def _fill_panel(panel: int, right: np.ndarray, first_row: int, first_column: int, rows: int, columns: int) -> None:
+    """Copy that many rows and columns of `right`, in squares of WIDTH."""
+    transposed = right.strides[1] != 4
+    for row in range(0, rows, WIDTH):
+        for column in range(0, columns, WIDTH):
+            square = panel + 4 * (row * COLUMNS + column)
+            source, row_stride, column_stride = _view_from(right, first_row + row, first_column + column)
+            # A line is a run of values that are adjacent in memory.
+            stride = column_stride if transposed else row_stride
+            lines = columns - column if transposed else rows - row
+            length = rows - row if transposed else columns - column
+            copy_square(square, source, stride, lines, length, transposed)
 
 
 @njit(types.void(_MATRIX, _MATRIX, _MATRIX), **_OPTIONS)
 def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """out = left · right. Values must be adjacent in `out`'s rows, and in `right`'s rows or columns."""
-    (rows, columns), depth, panel = out.shape, left.shape[1], new_panel()
-    blocks, transposed = max(1, -(-depth // DEPTH)), right.strides[1] != 4
+    """out [rows, columns] = left [rows, depth] · right [depth, columns]
+
+    Values must be adjacent in `out`'s rows, and in `right`'s rows or columns.
+    """
+    rows, columns = out.shape
+    depth = left.shape[1]
+    panel = new_panel()
+    # The depth is cut into equal blocks that fit a panel. The first block writes `out`, and the others add to it.
+    blocks = max(1, -(-depth // DEPTH))
     for block in range(blocks):
         first = depth * block // blocks
-        deep = depth * (block + 1) // blocks - first
+        panel_depth = depth * (block + 1) // blocks - first
         for column in range(0, columns, COLUMNS):
-            wide = min(COLUMNS, columns - column)
-            for down in range(0, deep, WIDTH):
-                for across in range(0, wide, WIDTH):
-                    square = panel + 4 * (down * COLUMNS + across)
-                    source, row_step, column_step = _place(right, first + down, column + across)
-                    step, lines = (column_step, wide - across) if transposed else (row_step, deep - down)
-                    copy_square(square, source, step, lines, deep - down if transposed else wide - across, transposed)
+            panel_columns = min(COLUMNS, columns - column)
+            _fill_panel(panel, right, first, column, panel_depth, panel_columns)
             for row in range(0, rows, ROWS):
-                sizes = rows - row, deep, wide
-                multiply_tile(_place(left, row, first), panel, _place(out, row, column), sizes, block > 0)
+                sizes = rows - row, panel_depth, panel_columns
+                multiply_tile(_view_from(left, row, first), panel, _view_from(out, row, column), sizes, block > 0)
 
 
 @njit(types.void(types.int64[::1], _MATRIX, _MATRIX, _MATRIX, types.intp), **_OPTIONS)
-def multiply_parts(seat: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray, bands: int) -> None:
-    """A part is one panel's columns in one of `bands` runs of rows."""
-    while take(seat):
-        panel, band = divmod(seat[PART], bands)
-        rows = slice(len(out) * band // bands, len(out) * (band + 1) // bands)
+def multiply_parts(worker_state: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray, chunks: int) -> None:
+    """`multiply` on a team. A part is one panel's columns of `out`, in one of `chunks` chunks of its rows."""
+    while take(worker_state):
+        panel, chunk = divmod(worker_state[PART], chunks)
+        rows = slice(len(out) * chunk // chunks, len(out) * (chunk + 1) // chunks)
         columns = slice(panel * COLUMNS, (panel + 1) * COLUMNS)
         multiply(left[rows], right[:, columns], out[rows, columns])

@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from textent_dist.kernels.cpu.vectors import emit_prefetch
+
 TILE_ROWS = 32
 _PREFETCH_PAIRS = 32
 
@@ -36,35 +38,44 @@ def multiply(_: Any, tiles: Any, tile: Any, queries: Any, first: Any, count: Any
         return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def vector(bits: int, length: int) -> Any:
-            return ir.VectorType(ir.IntType(bits), length)
+        def array(argument: int) -> Any:
+            return context.make_array(signature.args[argument])(context, builder, arguments[argument])
 
-        def pick(values: Any, places: Any) -> Any:
-            return builder.shuffle_vector(values, values, vector(32, TILE_ROWS)(list(places)))
-
-        codes, words, products = (
-            context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 2, 5)
-        )
-        pairs, sums, wide = builder.extract_value(words.shape, 1), vector(32, TILE_ROWS), vector(32, 2 * TILE_ROWS)
-        columns = builder.bitcast(codes.data, vector(8, 2 * TILE_ROWS).as_pointer())
-        totals = [cgutils.alloca_once_value(builder, sums(None)) for _ in range(count.literal_value)]
-        numbers = [builder.add(arguments[3], pairs.type(q)) for q in range(len(totals))]
-        with cgutils.for_range(builder, pairs) as loop:
-            column = builder.gep(columns, [builder.add(builder.mul(arguments[1], pairs), loop.index)])
-            ahead = builder.gep(column, [pairs.type(_PREFETCH_PAIRS)])
-            hints = [ir.IntType(32)(hint) for hint in (0, 3, 1)]
-            prefetch = ir.FunctionType(ir.VoidType(), [ahead.type, *(hint.type for hint in hints)])
-            builder.call(cgutils.get_or_insert_function(builder.module, prefetch, "llvm.prefetch.p0"), [ahead, *hints])
-            left = builder.sext(builder.load(column, align=1), wide)
-            for q, total in enumerate(totals):
-                place = builder.add(builder.mul(numbers[q], pairs), loop.index)
-                pair = builder.load(builder.gep(words.data, [place]))
-                repeated = pick(builder.insert_element(sums(ir.Undefined), pair, pair.type(0)), [0] * TILE_ROWS)
-                terms = builder.mul(left, builder.sext(builder.bitcast(repeated, vector(16, 2 * TILE_ROWS)), wide))
-                both = builder.add(*(pick(terms, range(half, 2 * TILE_ROWS, 2)) for half in (0, 1)))
-                builder.store(builder.add(builder.load(total), both), total)
-        for q, total in enumerate(totals):
-            row = builder.gep(builder.bitcast(products.data, sums.as_pointer()), [numbers[q]])
-            builder.store(builder.load(total), row, align=4)
+        _, tile, _, first, _, _ = arguments
+        _emit_products(builder, array(0), tile, array(2), first, count.literal_value, array(5))
 
     return types.void(tiles, types.intp, queries, types.intp, count, out), generate
+
+
+def _vector(bits: int, length: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), length)
+
+
+def _emit_products(builder: Any, tiles: Any, tile: Any, queries: Any, first: Any, count: int, out: Any) -> None:
+    """The instructions of `multiply`: one loop over the column pairs, with a vector of sums for each query."""
+    sums_type = _vector(32, TILE_ROWS)
+    terms_type = _vector(32, 2 * TILE_ROWS)
+
+    def pick(values: Any, lanes: Any) -> Any:
+        return builder.shuffle_vector(values, values, sums_type(list(lanes)))
+
+    pairs = builder.extract_value(queries.shape, 1)
+    columns = builder.bitcast(tiles.data, _vector(8, 2 * TILE_ROWS).as_pointer())  # one column pair each
+    query_numbers = [builder.add(first, pairs.type(q)) for q in range(count)]
+    query_sums = [cgutils.alloca_once_value(builder, sums_type(None)) for _ in range(count)]
+    with cgutils.for_range(builder, pairs) as loop:
+        column = builder.gep(columns, [builder.add(builder.mul(tile, pairs), loop.index)])
+        emit_prefetch(builder, builder.gep(column, [pairs.type(_PREFETCH_PAIRS)]))
+        codes = builder.sext(builder.load(column, align=1), terms_type)
+        for query, sums in zip(query_numbers, query_sums, strict=True):
+            position = builder.add(builder.mul(query, pairs), loop.index)
+            pair = builder.load(builder.gep(queries.data, [position]))
+            repeated = pick(builder.insert_element(sums_type(ir.Undefined), pair, pair.type(0)), [0] * TILE_ROWS)
+            factors = builder.sext(builder.bitcast(repeated, _vector(16, 2 * TILE_ROWS)), terms_type)
+            # LLVM turns this product and the sum of its even and odd lanes into one pmaddwd.
+            terms = builder.mul(codes, factors)
+            even, odd = (pick(terms, range(start, 2 * TILE_ROWS, 2)) for start in (0, 1))
+            builder.store(builder.add(builder.load(sums), builder.add(even, odd)), sums)
+    out_rows = builder.bitcast(out.data, sums_type.as_pointer())
+    for query, sums in zip(query_numbers, query_sums, strict=True):
+        builder.store(builder.load(sums), builder.gep(out_rows, [query]), align=4)

@@ -15,14 +15,14 @@ def call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) 
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
 
 
-def emit_prefetch(builder: Any, pointer: Any, to_write: bool = False) -> None:
-    """A line that is fetched `to_write` is also taken from the other cores, which a store would have to wait for."""
+def emit_prefetch(builder: Any, pointer: Any, for_write: bool = False) -> None:
+    """A line that is fetched `for_write` is also taken from the other cores, which a store would have to wait for."""
     pointer = builder.bitcast(pointer, FLOAT.as_pointer())
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT(int(to_write)), INT(3), INT(1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT(int(for_write)), INT(3), INT(1))
 
 
 class Vectors:
-    """Of one width. Loads and stores touch only the first `count` values, or all where there is no count."""
+    """Vectors of one width. Loads and stores touch only the first `count` values, or all where there is no count."""
 
     def __init__(self, width: int) -> None:
         self.width, self.type = width, ir.VectorType(FLOAT, width)
@@ -74,7 +74,8 @@ class Vectors:
             return
         size = self.width // 2
         half = Vectors(size)
-        low, high = (builder.shuffle_vector(value, value, half.indices(range(at, at + size))) for at in (0, size))
+        low = builder.shuffle_vector(value, value, half.indices(range(size)))
+        high = builder.shuffle_vector(value, value, half.indices(range(size, self.width)))
         pointer = builder.bitcast(pointer, half.type.as_pointer())
         with half._whole_or_part(builder, count) as (whole, part):
             with whole:
@@ -84,7 +85,7 @@ class Vectors:
                 half._store_part(builder, low, pointer, count)
 
     def _whole_or_part(self, builder: Any, count: Any) -> Any:
-        """Masks are slow on processors without AVX-512."""
+        """Branch on whether `count` fills a vector, since masks are slow on processors without AVX-512."""
         return builder.if_else(builder.icmp_signed(">=", count, count.type(self.width)))
 
     def _mask(self, builder: Any, count: Any) -> Any:

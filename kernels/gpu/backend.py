@@ -14,7 +14,7 @@ from textent_dist.kernels.gpu import norms, pool, score, update
 from textent_dist.kernels.gpu.fused import fused_step, suits_fusion
 from textent_dist.kernels.gpu.graphs import DeviceError, Graphs
 from textent_dist.kernels.gpu.groups import Grouping
-from textent_dist.kernels.gpu.plan import Plan, count_ids
+from textent_dist.kernels.gpu.plan import Plan, most_ids
 from textent_dist.kernels.reference import TorchArrays
 from textent_dist.kernels.step import Step
 
@@ -107,7 +107,8 @@ class TritonBackend(TorchArrays):
         if step.sampling.world > 1:
             return super().train(step, tokens, examples)
         parts = []
-        take_step = partial(fused_step, step) if self._fuse and suits_fusion(step, examples.shape[1]) else step
+        fused = self._fuse and suits_fusion(step, examples.shape[1])
+        take_step = partial(fused_step, step) if fused else step
         for plan, steps in self._fill_plans(tokens, examples, step.id_weights, step.sampling):
             if self._on_gpu and self._captured_for != (constants := _constants(step, plan)):
                 # The old graphs must go before new ones run: destroying one frees their stream's cuBLAS work space.
@@ -129,7 +130,8 @@ class TritonBackend(TorchArrays):
     def _fill_plans(
         self, tokens: k.Tokens, examples: np.ndarray, id_weights: Tensor, sampling: k.Sampling
     ) -> Iterator[tuple[Plan, int]]:
-        plan, size, ids = self._plan, examples.shape[1], count_ids(examples, sampling)
+        """Fill the plan with as many steps at a time as it holds. Yields it, and that number of steps."""
+        plan, size, ids = self._plan, examples.shape[1], most_ids(examples, sampling)
         if plan is None or not plan.suits(sampling, size, ids, id_weights):
             plan = self._plan = Plan(sampling, size, ids, id_weights)
         for first in range(0, len(examples), len(plan.batches)):

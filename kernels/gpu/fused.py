@@ -26,7 +26,10 @@ MAX_PROJECTED_DIM = 640
 
 
 def suits_fusion(step: Step, size: int) -> bool:
-    """Every program reads all of W. With more examples, a larger W or shared negatives, matrix products do less."""
+    """Whether to take `fused_step` for batches of `size` examples.
+
+    Every program reads all of W. With more examples, a larger W or shared negatives, matrix products do less work.
+    """
     if step.sampling.shared or step.sampling.world > 1:
         return False
     if step.projection is None or isinstance(step.projection, ScaledSum):
@@ -38,7 +41,7 @@ def fused_step(step: Step, batch: Batch) -> Tensor:
     """The same as `step(batch)`."""
     values, scoring, update = step.targets.values, step.scoring, step.backend.update
     (size, count), dim = batch.candidates.shape, values.shape[1]
-    pooled, bag_gradients = (values.new_empty(size * step.sampling.bags, dim) for _ in range(2))
+    pooled, grad_bags = (values.new_empty(size * step.sampling.bags, dim) for _ in range(2))
     projected, documents, gradient = (values.new_empty(size, dim) for _ in range(3))
     weights, losses = values.new_empty(size * count), values.new_empty(size)
     matrix = scales = None
@@ -56,14 +59,14 @@ def fused_step(step: Step, batch: Batch) -> Tensor:
         batch.candidates,
         count,
         float(scoring.inverse_temperature),
-        *(pooled, projected, documents, weights, losses, gradient, bag_gradients),
+        *(pooled, projected, documents, weights, losses, gradient, grad_bags),
         COSINE=scoring.cosine,
         **tile_for_loops(dim, size),
     )
     update(step.targets, batch.candidate_groups, weights, documents, step.target_optimizer, scoring.cosine)
     if step.projection:
         step.projection.learn(pooled.view(size, 2 * dim), gradient)
-    update(step.inputs, batch.input_groups, batch.inputs.weights, bag_gradients, step.input_optimizer)
+    update(step.inputs, batch.input_groups, batch.inputs.weights, grad_bags, step.input_optimizer)
     return losses
 
 
@@ -76,7 +79,7 @@ def _halves(
     return load_rows(matrix, left, DIM, COLUMNS), load_rows(matrix, left + 1, DIM, COLUMNS)
 
 
-@kernel("inputs", "matrix", "targets", "pooled", "projected", "documents", "gradients", "bag_gradients")
+@kernel("inputs", "matrix", "targets", "pooled", "projected", "documents", "gradients", "grad_bags")
 def _forward_and_backward(
     inputs: tl.tensor,
     offsets: tl.tensor,
@@ -94,7 +97,7 @@ def _forward_and_backward(
     weights: tl.tensor,
     losses: tl.tensor,
     gradients: tl.tensor,
-    bag_gradients: tl.tensor,
+    grad_bags: tl.tensor,
     COSINE: tl.constexpr,
     DIM: tl.constexpr,
     COLUMNS: tl.constexpr,
@@ -139,19 +142,19 @@ def _forward_and_backward(
     if COSINE:
         gradient = through_norm(document, inverse, gradient)
     if scales is not None:
-        store_row(bag_gradients, 2 * example, tl.load(scales) * gradient, DIM, COLUMNS)
-        store_row(bag_gradients, 2 * example + 1, tl.load(scales + 1) * gradient, DIM, COLUMNS)
+        store_row(grad_bags, 2 * example, tl.load(scales) * gradient, DIM, COLUMNS)
+        store_row(grad_bags, 2 * example + 1, tl.load(scales + 1) * gradient, DIM, COLUMNS)
     elif matrix is None:
-        store_row(bag_gradients, example, gradient, DIM, COLUMNS)
+        store_row(grad_bags, example, gradient, DIM, COLUMNS)
     else:
         store_row(gradients, example, gradient, DIM, COLUMNS)
         tl.debug_barrier()
-        of_words, of_entities = tl.full([COLUMNS], 0.0, tl.float32), tl.full([COLUMNS], 0.0, tl.float32)
+        grad_words, grad_entities = tl.full([COLUMNS], 0.0, tl.float32), tl.full([COLUMNS], 0.0, tl.float32)
         for first in range(0, DIM, ROWS):
             rows = first + tl.arange(0, ROWS)
             left, right = _halves(matrix, rows, DIM, COLUMNS)
-            slopes = tl.load(gradients + example * DIM + rows, rows < DIM, 0.0)[:, None]
-            of_words += tl.sum(slopes * left, 0)
-            of_entities += tl.sum(slopes * right, 0)
-        store_row(bag_gradients, 2 * example, of_words, DIM, COLUMNS)
-        store_row(bag_gradients, 2 * example + 1, of_entities, DIM, COLUMNS)
+            grad_rows = tl.load(gradients + example * DIM + rows, rows < DIM, 0.0)[:, None]
+            grad_words += tl.sum(grad_rows * left, 0)
+            grad_entities += tl.sum(grad_rows * right, 0)
+        store_row(grad_bags, 2 * example, grad_words, DIM, COLUMNS)
+        store_row(grad_bags, 2 * example + 1, grad_entities, DIM, COLUMNS)

@@ -35,7 +35,8 @@ class Grouping:
     def fill(self, rows: Tensor, sources: Tensor) -> None:
         """Both are [steps, width], for any number of the first steps. Entries of row -1 are left out."""
         steps, width = rows.shape
-        keys, order = (rows % self._span).add_(self._first_keys[:steps]).flatten().sort(stable=True)
+        unsorted_keys = (rows % self._span).add_(self._first_keys[:steps])  # step · span + row
+        keys, order = unsorted_keys.flatten().sort(stable=True)
         is_first = torch.ones_like(keys)
         torch.ne(keys[1:], keys[:-1], out=is_first[1:])
         counts = is_first.cumsum(0, dtype=torch.int32)
@@ -58,15 +59,24 @@ def _write_groups(
     width: tl.int32,
     span: tl.int32,
 ) -> None:
-    """`counts` is how many distinct keys there are up to each one. A step's padding counts as its last group."""
-    step, places = tl.program_id(1), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside, read, write = places < width, step * width, step * (width + 1)
-    key, first_count = tl.load(keys + read + places, inside, 0), tl.load(counts + read)
-    number = tl.load(counts + read + places, inside, 0) - first_count
-    is_real = key - step * span < span - 1
+    """From the sorted keys to each step's `NumberedGroups`.
+
+    `counts` is how many distinct keys there are up to each one. A step's padding counts as its last group.
+    """
+    step = tl.program_id(1)
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = places < width
+    read, write = step * width, step * (width + 1)  # where this step begins in the inputs, and in the outputs
+
+    key = tl.load(keys + read + places, inside, 0)
+    row = key - step * span
+    is_real = row < span - 1  # and not padding
     is_first = inside & (key != tl.load(keys + read + places - 1, inside & (places > 0), -1))
-    tl.store(rows + write + number, tl.where(is_real, key - step * span, -1), is_first)
-    tl.store(rows + write + places, -1, inside & (places > tl.load(counts + read + width - 1) - first_count))
+    first_count = tl.load(counts + read)
+    number = tl.load(counts + read + places, inside, 0) - first_count
+    last_number = tl.load(counts + read + width - 1) - first_count
+    tl.store(rows + write + number, tl.where(is_real, row, -1), is_first)
+    tl.store(rows + write + places, -1, inside & (places > last_number))
     tl.store(starts + write + number, places, is_first)
     tl.store(starts + write + number + 1, width, places == width - 1)
 

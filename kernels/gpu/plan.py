@@ -15,22 +15,24 @@ MAX_ENTRIES = 2**23
 """Over all of a plan's steps. At about 70 bytes each, this bounds the work space."""
 
 
-def count_ids(examples: np.ndarray, sampling: k.Sampling) -> int:
+def most_ids(examples: np.ndarray, sampling: k.Sampling) -> int:
     """The most ids that any step has before dropout. How many it keeps is known only on the device."""
-    words = examples[..., k.WORD_END] - examples[..., k.WORD_START]
-    entities = examples[..., k.ENTITY_END] - examples[..., k.ENTITY_START]
-    return int((words * sampling.words + entities * sampling.entities).sum(1).max(initial=0))
+    return int(k.count_ids(examples, sampling).max(initial=0))
 
 
 class Plan:
     """`batches` are views of the buffers: each `fill` changes what they hold. `losses` is for their results."""
 
     def __init__(self, sampling: k.Sampling, size: int, ids: int, id_weights: Tensor) -> None:
+        """For batches of `size` examples that have up to `ids` input ids."""
+        self.sampling, self.size, self.id_weights = sampling, size, id_weights
         # The spare room makes it rare that later steps need a new plan, and so new graphs.
-        self.sampling, self.size, self.room, self.id_weights = sampling, size, ids + ids // 8 + 1, id_weights
-        shared = (size + sampling.negatives + sampling.batch_negatives,)
-        shape = shared if sampling.shared else (size, 1 + sampling.negatives)
-        slots, rows, device = math.prod(shape), max(len(id_weights), sampling.targets), id_weights.device
+        self.room = ids + ids // 8 + 1
+        device = id_weights.device
+        shape = sampling.candidates_shape(size)
+        slots = math.prod(shape)
+        rows = max(len(id_weights), sampling.targets)
+        # `Grouping` sorts by one int32 key that holds both the step and the row.
         steps = max(1, min(MAX_STEPS, MAX_ENTRIES // (self.room + slots), MAX_KEY // (rows + 1)))
 
         def integers(*shape: int) -> Tensor:
@@ -38,13 +40,16 @@ class Plan:
 
         self._examples = integers(size, k.EXAMPLE_COLUMNS)
         self._bags = k.Bags(
-            integers(size * sampling.bags + 1), integers(self.room), id_weights.new_zeros(steps, self.room)
+            offsets=integers(size * sampling.bags + 1),
+            rows=integers(self.room),
+            weights=id_weights.new_zeros(steps, self.room),
         )
         self._bag_of_entry, self._candidates = integers(self.room), integers(slots)
-        self._source_of_slot = integers(slots) + torch.arange(slots, dtype=torch.int32, device=device) // (
-            slots // shape[0]
-        )
-        self._input_groups, self._candidate_groups = Grouping(steps, self.room, device), Grouping(steps, slots, device)
+        slots_per_source = slots // shape[0]
+        sources = torch.arange(slots, dtype=torch.int32, device=device) // slots_per_source
+        self._source_of_slot = sources.repeat(steps, 1)
+        self._input_groups = Grouping(steps, self.room, device)
+        self._candidate_groups = Grouping(steps, slots, device)
         self.losses = id_weights.new_zeros(steps, size)
         self.batches = [
             k.Batch(
@@ -58,7 +63,10 @@ class Plan:
         ]
 
     def suits(self, sampling: k.Sampling, size: int, ids: int, id_weights: Tensor) -> bool:
-        """Other weights mean another model, whose tables may lie where freed ones lay. It must get new graphs."""
+        """Whether the buffers can serve these batches.
+
+        Other weights mean another model, whose tables may lie where freed ones lay. It must get new graphs.
+        """
         return id_weights is self.id_weights and (sampling, size) == (self.sampling, self.size) and ids <= self.room
 
     def fill(self, tokens: k.Tokens, examples: np.ndarray) -> None:

@@ -32,7 +32,10 @@ shuffle_square = _on_device(draws.shuffle_square, draw=draw, FEISTEL_ROUNDS=tl.c
 def draw_bags(
     tokens: k.Tokens, examples: Tensor, id_weights: Tensor, sampling: k.Sampling, out: k.Bags, sources: Tensor
 ) -> None:
-    """Fills `out`, which has a line for each step, with row -1 after a step's last bag, and each entry's bag."""
+    """Apply dropout, and fill `out` and `sources` (each entry's bag). Their first axis is the step.
+
+    The rows after a step's last bag are -1.
+    """
     steps, bags = len(examples), examples.shape[1] * sampling.bags
     totals = id_weights.new_empty(steps, bags + 1)
     counts = torch.zeros_like(out.offsets)
@@ -87,10 +90,12 @@ def _draw_bags(
     """One program for each bag. A first pass finds its size and total weight; the second draws again and writes."""
     bag, step = tl.program_id(0), tl.program_id(1)
     example = examples + (step * tl.num_programs(0) + bag) // bags * EXAMPLE_COLUMNS
-    slot, is_words = step * (tl.num_programs(0) + 1) + bag, bag % bags < word_bags
+    slot = step * (tl.num_programs(0) + 1) + bag  # in `counts`, `totals` and `offsets`, which are [steps, bags + 1]
+    is_words = bag % bags < word_bags
     span = example + tl.where(is_words, WORD_START, ENTITY_START)
     start, length = tl.load(span), tl.load(span + 1) - tl.load(span)
-    key = draw(tl.load(example + KEY).to(tl.int64), tl.where(is_words, WORD_STREAM, ENTITY_STREAM).to(tl.int64))
+    stream = tl.where(is_words, WORD_STREAM, ENTITY_STREAM).to(tl.int64)
+    key = draw(tl.load(example + KEY).to(tl.int64), stream)
     tokens = tl.where(is_words, words, entities) + start
 
     first, filled, total = length * 0, length * 0, tl.full([], 0.0, tl.float32)
@@ -129,8 +134,10 @@ def _draw_candidates(
     world: tl.int32,
     SHARED: tl.constexpr,
 ) -> None:
+    """Each of a step's `width` slots gets either an example's target or a negative."""
     step, slots = tl.program_id(1), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = slots < width
+    # `index` says which negative a slot holds, and `numbers` which example gives its target or its key.
     if SHARED:
         index = slots - size
         numbers = tl.where(index < 0, slots, tl.maximum(index - negatives, 0))

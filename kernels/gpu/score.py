@@ -1,7 +1,7 @@
 """The sampled softmax and its gradient: one program for each example.
 
 An example has `count` candidates of its own, its target first. Shared negatives are scored by matrix products, and
-the kernels only turn those scores into slopes, dL/dscore.
+the kernels only turn those scores into their gradients, dL/dscore.
 """
 
 import torch
@@ -25,19 +25,24 @@ from textent_dist.kernels.gpu.tiles import (
 
 SHARED_BLOCK = tl.constexpr(512)
 ABSENT = tl.constexpr(float("-inf"))
-# Finite, so that no difference of two peaks is NaN.
+# A peak is the largest logit so far. It begins finite, so that no difference of two peaks is NaN.
 LOWEST_PEAK = tl.constexpr(-3e38)
 
 
 def score(documents: Tensor, values: Tensor, batch: k.Batch, scoring: k.Scoring, merge: k.MergeLogSums) -> k.Scored:
-    (size, dim), candidates = documents.shape, batch.candidates
+    size, dim = documents.shape
+    candidates = batch.candidates
     if scoring.shared:
         negatives = gather(values, candidates[size:], scoring.cosine)[0]
-        scores, weights = documents @ negatives.T, values.new_ones(len(candidates))
-        count, shared, options = 1, len(negatives), tile(dim, 1, 16)
+        scores = documents @ negatives.T  # [batch, shared]
+        weights = values.new_ones(len(candidates))
+        count, shared = 1, len(negatives)
+        options = tile(dim, 1, 16)
     else:
-        scores, weights = None, values.new_empty(candidates.numel())
-        count, shared, options = candidates.shape[1], 0, tile_for_loops(dim, size)
+        scores = None
+        weights = values.new_empty(candidates.numel())
+        count, shared = candidates.shape[1], 0
+        options = tile_for_loops(dim, size)
     log_sums, losses, gradient = values.new_empty(size), values.new_empty(size), values.new_empty(size, dim)
     inputs = documents, values, candidates, batch.examples, scores, count, shared, float(scoring.inverse_temperature)
 
@@ -109,7 +114,8 @@ def sum_own_candidates(
     ROWS: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
     """The peak and the total of `_add_logits`, over this program's example."""
-    peak, total, first = tl.full([], LOWEST_PEAK, tl.float32), tl.full([], 0.0, tl.float32), count * 0
+    peak, total = tl.full([], LOWEST_PEAK, tl.float32), tl.full([], 0.0, tl.float32)
+    first = count * 0  # a zero of the type of `count`, as a loop's variable must keep one type
     while first < count:
         slots = first + tl.arange(0, ROWS)
         rows = tl.load(candidates + tl.program_id(0) * count + slots, slots < count, -1)
@@ -134,17 +140,20 @@ def own_candidates_backward(
     COLUMNS: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> tl.tensor:
-    """Writes the loss, and the slopes P(e | D) - [e = e_t] as `weights`. Returns the document's gradient."""
-    example, gradient, first = tl.program_id(0), tl.full([COLUMNS], 0.0, tl.float32), count * 0
+    """Writes the loss, and the scores' gradients P(e | D) - [e = e_t] as `weights`. Returns the document's gradient."""
+    example = tl.program_id(0)
+    gradient = tl.full([COLUMNS], 0.0, tl.float32)
+    first = count * 0
     while first < count:
         slots = first + tl.arange(0, ROWS)
         rows = tl.load(candidates + example * count + slots, slots < count, -1)
         logits, vectors = _own_logits(document, values, rows, inverse_temperature, COSINE, DIM, COLUMNS)
         is_target = (slots == 0) & (rows >= 0)
-        slopes = (_probabilities(logits, log_sum) - is_target.to(tl.float32)) * inverse_temperature / tl.num_programs(0)
-        tl.store(weights + example * count + slots, slopes, slots < count)
+        errors = _probabilities(logits, log_sum) - is_target.to(tl.float32)
+        grad_scores = errors * inverse_temperature / tl.num_programs(0)
+        tl.store(weights + example * count + slots, grad_scores, slots < count)
         tl.store(losses + example + slots, tl.where(is_target, log_sum - logits, 0.0), slots == 0)
-        gradient += tl.sum(slopes[:, None] * vectors, 0)
+        gradient += tl.sum(grad_scores[:, None] * vectors, 0)
         first += ROWS
     return gradient
 
@@ -198,7 +207,7 @@ def _backward(
     COLUMNS: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
-    """The shared negatives' `scores` become their slopes."""
+    """The shared negatives' `scores` are replaced by their gradients."""
     example = tl.program_id(0)
     document, log_sum = load_row(documents, example, DIM, COLUMNS), tl.load(log_sums + example)
     own_gradient = own_candidates_backward(
@@ -210,7 +219,7 @@ def _backward(
         while first < shared:
             slots = first + tl.arange(0, SHARED_BLOCK)
             logits = _shared_logits(candidates, examples, scores, slots, shared, inverse_temperature)
-            slopes = _probabilities(logits, log_sum) * inverse_temperature / tl.num_programs(0)
+            grad_scores = _probabilities(logits, log_sum) * inverse_temperature / tl.num_programs(0)
             tl.debug_barrier()  # a score may be read by one thread and overwritten by another
-            tl.store(scores + example.to(tl.int64) * shared + slots, slopes, slots < shared)
+            tl.store(scores + example.to(tl.int64) * shared + slots, grad_scores, slots < shared)
             first += SHARED_BLOCK

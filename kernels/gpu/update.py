@@ -33,7 +33,8 @@ def update(
     else:
         sums = None
         table.clock.add_(1)
-    settings = *map(float, optimizer[1:]), math.log2(optimizer.rho) if optimizer.adadelta else 0.0
+    log2_rho = math.log2(optimizer.rho) if optimizer.adadelta else 0.0
+    settings = float(optimizer.rate), float(optimizer.epsilon), float(optimizer.rho), log2_rho
     _update_rows[(min(len(groups.rows), MAX_PROGRAMS),)](
         *gradient,
         sums,
@@ -63,7 +64,10 @@ def _sum_pieces(
     COLUMNS: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
-    """The first piece continues no row, so its program advances the clock, which saves a launch."""
+    """Sum the entries at the start of a piece that continue a row from the piece before.
+
+    The first piece continues no row, so its program advances the clock, which saves a launch.
+    """
     index = tl.program_id(0)
     first = index * piece
     group = tl.load(numbers + first)
@@ -100,7 +104,7 @@ def _update_rows(
     COLUMNS: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
-    """The clock has already advanced."""
+    """Of n programs, each updates every nth of the `room` groups' rows. The clock has already advanced."""
     group, now = tl.program_id(0), tl.load(clock)
     row = tl.load(rows + group)
     while row >= 0:

@@ -89,7 +89,7 @@ def test_replays_train_on_new_batches_and_follow_a_changed_optimizer(case, repla
 
     def run(backend):
         step, (tokens, examples) = build_step(backend, case), upload_tokens(backend, case)
-        longest_first = sorted(examples[:, None], key=lambda batch: -gpu.count_ids(batch, step.sampling))
+        longest_first = sorted(examples[:, None], key=lambda batch: -gpu.most_ids(batch, step.sampling))
         calls = [backend.train(step, tokens, batch) for batch in longest_first[:3]]
         step.input_optimizer = step.input_optimizer._replace(rate=0.5)
         calls.append(backend.train(step, tokens, longest_first[3]))
@@ -115,7 +115,7 @@ def test_replays_take_the_scaled_sum_and_follow_a_change_of_its_scales(case, rep
 
     def run(backend):
         step, (tokens, examples) = build_step(backend, case), upload_tokens(backend, case)
-        longest_first = sorted(examples[:, None], key=lambda batch: -gpu.count_ids(batch, step.sampling))
+        longest_first = sorted(examples[:, None], key=lambda batch: -gpu.most_ids(batch, step.sampling))
         calls = [backend.train(step, tokens, batch) for batch in longest_first[:2]]
         step.projection = ScaledSum(step.projection, np.float32([2, 0.5]))
         calls.append(backend.train(step, tokens, longest_first[2]))
