@@ -46,16 +46,17 @@ def draw_batches(config: Config, data: Dataset, steps: int, device: str = "cpu")
 
 
 class Head(nn.Module):
-    """W, the scores and the loss."""
+    """W, the scores and the loss. Where our step holds W = [I, I] fixed and adds the bags, so does this."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.settings = config.train
+        self.fixed = config.train.optimizer == "adagrad" and config.train.adagrad.projection_rate == 0
         self.projection = nn.Linear(2 * config.model.dim, config.model.dim, bias=False)
 
     def forward(self, pooled: Tensor, targets: Tensor) -> Tensor:
         size = self.settings.batch_size
-        documents = self.projection(pooled.view(size, -1))
+        documents = pooled.view(size, 2, -1).sum(1) if self.fixed else self.projection(pooled.view(size, -1))
         if self.settings.score == "cosine":
             documents, targets = functional.normalize(documents, dim=-1), functional.normalize(targets, dim=-1)
         documents = documents / self.settings.temperature

@@ -73,8 +73,17 @@ def build_step(backend: k.Backend, shape: Shape, rows: TableRows) -> Step:
     negatives = min(shape.negatives, rows.targets - 1)
     return Step(
         backend=backend,
-        sampling=k.Sampling(True, True, rows.words, rows.targets, 2**31, negatives, shape.shared, 0),
-        scoring=k.Scoring(shape.shared, shape.shared, 10.0 if shape.shared else 1.0),
+        sampling=k.Sampling(
+            words=True,
+            entities=True,
+            first_entity=rows.words,
+            targets=rows.targets,
+            drop_below=2**31,  # half
+            negatives=negatives,
+            shared=shape.shared,
+            batch_negatives=0,
+        ),
+        scoring=k.Scoring(shape.shared, cosine=shape.shared, inverse_temperature=10.0 if shape.shared else 1.0),
         id_weights=backend.upload(np.ones(rows.words + rows.contexts, np.float32)),
         inputs=table(rows.words + rows.contexts),
         input_optimizer=optimizer,
@@ -109,6 +118,7 @@ def draw_examples(shape: Shape, rows: TableRows, steps: int) -> tuple[k.Tokens, 
     examples[:, k.TARGET], examples[:, k.KEY] = random.integers(rows.targets, size=count), np.arange(count)
 
     def ids(column: int, length: int, choices: int, exponent: float) -> np.ndarray:
+        """Draw `length` ids for each example, and write its span to `column` and the next."""
         examples[:, column : column + 2] = (np.arange(count)[:, None] + [0, 1]) * length
         chances = np.arange(1, choices + 1) ** -(exponent * (shape.ids == "zipf"))
         return random.choice(choices, count * length, p=chances / chances.sum()).astype(np.int32)
