@@ -1,10 +1,12 @@
 """`textent bench`: how fast this machine trains."""
 
 import json
-from contextlib import closing
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import astuple
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Annotated, Any, Literal
 
 import typer
@@ -38,28 +40,32 @@ def kernels(
     seconds: Annotated[float, typer.Option(min=0, help="How long each timing goes on.")] = 0.3,
     steps: Annotated[int, typer.Option(min=1, help="The most batches to take turns with.")] = 32,
     plot: Annotated[Path | None, typer.Option(help="Also draw the results, as .png, .svg or .pdf.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file at --plot.")] = False,
     as_json: Json = False,
 ) -> None:
     """Time each stage and the whole step, beside the PyTorch reference and the machine's limits.
 
     By default it sweeps over shapes. Any option from --recipe to --tables picks one shape instead.
     """
+    from textent_dist.io.outputs import check_out_file, claim, writing
+
     if plot:
         check_plot(plot)
+        check_out_file(plot, overwrite)
     import torch
 
-    from textent_dist.io.outputs import writing
     from textent_dist.kernels.backends import open_backend
     from textent_dist.kernels.bench import machine, measure, report, shapes
     from textent_dist.pipeline.workload import Workload
     from textent_dist.runtime.parallel import Workers
     from textent_dist.runtime.progress import log
 
-    given: dict[str, Any] = {"recipe": recipe, "batch": batch, "negatives": negatives, "dim": dim, "words": words}
-    given = {name: value for name, value in (given | {"ids": ids, "tables": tables}).items() if value is not None}
+    options: dict[str, Any] = {"recipe": recipe, "batch": batch, "negatives": negatives, "dim": dim}
+    options |= {"words": words, "ids": ids, "tables": tables}
+    given = {name: value for name, value in options.items() if value is not None}
     show = log.info if as_json else typer.echo
     torch.set_num_threads(threads := threads or Workers().processes)
-    with closing(open_backend(backend, threads)) as opened:
+    with claim(plot) if plot else nullcontext(), closing(open_backend(backend, threads)) as opened:
         ceilings = machine.measure_ceilings(opened)
         results: dict[str, Any] = {"backend": opened.description, **ceilings._asdict(), "shapes": []}
         show(report.machine_line(results))
@@ -68,11 +74,12 @@ def kernels(
             rows = shapes.TableRows(*astuple(workload))
             results["shapes"].append(measure.measure_shape(opened, shape, rows, ceilings, seconds, steps))
             show("\n" + report.shape_table(results["shapes"][-1]))
-    if as_json:
-        typer.echo(json.dumps(results))
-    if plot:
-        with writing(plot) as partial:
-            report.plot(results, partial)
+        if as_json:
+            typer.echo(json.dumps(results))
+        if plot:
+            check_out_file(plot, overwrite)  # the timings took a while
+            with writing(plot) as partial:
+                report.plot(results, partial)
 
 
 @bench.command()
@@ -83,7 +90,7 @@ def train(
     overrides: Overrides = None,
     scale: Scale = 1.0,
     examples: Annotated[int, typer.Option(min=1, help="How many to time, for each shape.")] = 200_000,
-    cache: Annotated[Path | None, typer.Option(help="Keep the corpus and the start here, for later runs.")] = None,
+    cache: Annotated[Path | None, typer.Option(help="Keep the corpus and initial tables here, for reuse.")] = None,
     as_json: Json = False,
 ) -> None:
     """Time the real training loop, from the shards on, on a synthetic corpus with the paper's table sizes.
@@ -97,8 +104,7 @@ def train(
         if name not in SHAPES:
             raise UserError(f"--shape {name} is unknown; {suggestion(name, SHAPES)}")
     configs = {name: shape_config(name, by_key(overrides or ())) for name in shape or SHAPES}
-    with TemporaryDirectory(prefix="textent-bench-") as scratch:
-        folder = cache or Path(scratch)
+    with _work_folder(cache) as folder:
         data = Workload().scaled(scale).dataset(folder)
         results = {
             name: measure_training(config, data, folder, -(-examples // config.train.batch_size))
@@ -110,3 +116,19 @@ def train(
     for name, result in results.items():
         rates = f"{result['documents_per_second']:,.0f} documents/s, {result['examples_per_second']:,.0f} examples/s"
         typer.echo(f"{name}: {rates} ({result['steps']:,} steps in {result['seconds']:.1f} s, {result['backend']})")
+
+
+@contextmanager
+def _work_folder(cache: Path | None) -> Iterator[Path]:
+    """Hold `cache`, or else a temporary folder whose name is always the same, so that a rerun tidies after a kill."""
+    from textent_dist.io.outputs import exclusive, scratch_folder
+
+    if cache is None:
+        name = Path(gettempdir(), f"textent-bench-{os.getuid()}")
+        with exclusive(name.with_suffix(".lock"), "timing this machine", "--cache"), scratch_folder(name) as folder:
+            yield folder
+        return
+    if cache.exists() and not cache.is_dir():
+        raise UserError(f"--cache {cache} is a file; name a folder")
+    with exclusive(cache / ".textent-bench.lock", f"using {cache}", "--cache"):
+        yield cache
