@@ -16,7 +16,13 @@ auth:
 file_mounts: {}
 
 # Ray's own start commands begin with `ray stop`, which ends every Ray process on a machine, other people's too.
+# These also keep Ray from contacting anything outside the cluster. With statistics off it would still report that they
+# are off, so it gets no URL to report to. The second variable stops it from finding its address by way of a public DNS
+# server, and the workers' command does the same before it runs `ray start`.
 head_start_ray_commands:
-  - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - >-
+    RAY_USAGE_STATS_REPORT_URL=none RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
+    ray start --head --node-ip-address=HEAD_ADDRESS --port=6379 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - python -m textent_dist.runtime.ray_cluster $RAY_HEAD_IP:6379

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Makes the shards and the start on a CPU node. It takes the arguments of `textent train`, as train.sbatch does.
+# Makes the shards and the initial tables on a CPU node. It takes the arguments of `textent train`.
 #SBATCH --job-name=textent-prepare
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=32

@@ -13,8 +13,16 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+# Only the first leg may discard checkpoints. Later ones go on from this job's own.
+arguments=()
+for argument in "$@"; do
+    if [ "$argument" != --restart ] || [ "${SLURM_RESTART_COUNT:-0}" -eq 0 ]; then
+        arguments+=("$argument")
+    fi
+done
+
 # --wait ends a stalled rank once the others have left.
-srun --wait=120 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" python launch/train.py "$@"
+srun --wait=120 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" python launch/train.py "${arguments[@]}"
 status=$?
 # The ranks had the SIGTERM of --signal, and saved.
 if [ "$status" -eq 143 ]; then

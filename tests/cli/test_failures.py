@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -28,3 +33,13 @@ def test_a_full_gpu_gets_a_remedy(fail):
 def test_a_bug_keeps_its_traceback(fail):
     with pytest.raises(RuntimeError, match="a bug"):
         fail(RuntimeError("a bug"))
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("arguments", [["--help"], ["inspect", Path(__file__).parents[1] / "released/0.2.0/data"]])
+def test_a_full_disk_behind_standard_output_is_named_once(arguments, unbuffered):
+    with Path("/dev/full").open("w") as full:
+        command, environment = [sys.executable, "-m", "textent_dist", *arguments], {"PYTHONUNBUFFERED": unbuffered}
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert result.stderr.startswith("error: cannot write standard output, /dev/full: the disk is full")

@@ -108,3 +108,10 @@ def test_the_slurm_job_requeues_only_after_sigterm(status):
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.stdout.splitlines() == ["launch/train.py docs.jsonl --out model"] + ["requeue 7"] * (status == 143)
     assert result.returncode == status
+
+
+@pytest.mark.parametrize(("legs_before", "passed"), [(0, "docs.jsonl --restart"), (1, "docs.jsonl")])
+def test_a_requeued_slurm_job_does_not_restart_again(legs_before, passed):
+    slurm = f'srun() {{ echo "$@"; }}; SLURM_RESTART_COUNT={legs_before}'
+    command = ["bash", "-c", f"{slurm}; . launch/slurm/train.sbatch docs.jsonl --restart"]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).endswith(f"launch/train.py {passed}\n")

@@ -1,16 +1,16 @@
 """The entry point: finds the command, runs it, and turns bad input into one message."""
 
 import atexit
+import errno
 import gc
-import io
 import logging
-import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
 
 import typer
 
+from textent_dist.io.stdout import flush_stdout, set_up_stdout
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 
@@ -48,16 +48,24 @@ def build_app(names: list[str]) -> typer.Typer:
 
 
 def run(command: Callable[[], object]) -> None:
+    """Run a command with its messages on standard error. A failure that is no bug ends in one line, and status 1."""
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        command()
+        try:
+            command()
+        finally:
+            flush_stdout()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (UserError, OSError) as error:
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+            # Every output names itself, so a library was writing.
+            sys.exit(f"error: the disk of a cache or of the temporary folder is full ({error}); free some space")
         sys.exit(f"error: {error}")
     except MemoryError as error:
         sys.exit(f"error: out of memory ({error}); use a smaller input or a larger machine")
@@ -72,8 +80,6 @@ def run(command: Callable[[], object]) -> None:
 def main() -> None:
     # Or the last collection walks all of Numba's objects, for 0.3 s. Triton would report its frozen ones as leaks.
     atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
-    # Titles are in any script, whatever the locale, and an argument may hold bytes that are no text.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    set_up_stdout()
     named = [name for name in sys.argv[1:2] if name in COMMANDS]
     run(lambda: build_app(named or list(COMMANDS))(prog_name="textent"))

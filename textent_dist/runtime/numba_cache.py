@@ -2,11 +2,11 @@
 
 import atexit
 import os
-import shutil
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from textent_dist.runtime.progress import log
+from textent_dist.runtime.temporary import temporary_folder
 
 
 def ensure_numba_cache() -> None:
@@ -15,10 +15,12 @@ def ensure_numba_cache() -> None:
     if os.environ.get("NUMBA_CACHE_DIR") or any(map(_can_make, [Path(__file__).parents[1], Path(user_cache, "numba")])):
         return
     # Private and new, because Numba unpickles what it finds there.
-    os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="textent-numba-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    until_exit = ExitStack()
+    os.environ["NUMBA_CACHE_DIR"] = str(until_exit.enter_context(temporary_folder()))
+    atexit.register(until_exit.close)
     log.warning("No cache folder can be written, so each run compiles anew; name one in NUMBA_CACHE_DIR")
 
 
 def _can_make(folder: Path) -> bool:
-    return os.access(next(filter(os.path.exists, [folder, *folder.parents])), os.W_OK)
+    nearest_existing = next(filter(os.path.exists, [folder, *folder.parents]))
+    return os.access(nearest_existing, os.W_OK)

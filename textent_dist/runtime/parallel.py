@@ -1,28 +1,28 @@
 """The one "map over partitions": in this process, on local processes or on a Ray cluster."""
 
 import itertools
-import logging
 import mmap
 import os
 import pickle
 import signal
 import sys
-import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from textent_dist.io.outputs import explaining_full_disk
 from textent_dist.runtime.cores import count_cores
-from textent_dist.runtime.errors import UserError, import_extra
+from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.runtime.settings import require
+from textent_dist.runtime.temporary import temporary_folder
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -70,7 +70,8 @@ def map_partitions(
         yield from (function(shared, part) for part in parts)
         return
     job = _Job(function, shared, Path.cwd())
-    pool: _Pool = (_RayPool if workers.ray else _ThreadPool if threads else _LocalPool)(job, workers)
+    local_pool = _ThreadPool if threads else _LocalPool
+    pool: _Pool = _RayPool(job, workers) if workers.ray else local_pool(job, workers)
     with closing(pool):
         for part in parts:
             pool.submit(part)
@@ -106,6 +107,8 @@ class _Job:
 
 
 class _Pool(Protocol):
+    """Runs a job's tasks, and gives their results in the order in which they were submitted."""
+
     pending: deque
 
     def size(self) -> int: ...
@@ -143,8 +146,9 @@ class _LocalPool:
     def __init__(self, job: _Job, workers: Workers) -> None:
         self.pending: deque = deque()
         self._count = workers.processes
-        self._folder = tempfile.TemporaryDirectory(prefix="textent-")
-        self._job = _write_job(job, Path(self._folder.name) / "job")
+        with ExitStack() as files:
+            self._job = _write_job(job, files.enter_context(temporary_folder()) / "job")
+            self._files = files.pop_all()
 
     def size(self) -> int:
         return self._count
@@ -173,28 +177,28 @@ class _LocalPool:
                 raise _workers_lost()
             attempts += 1
             log.warning("a worker died; its tasks run again")
-            again = [part for part, future in self.pending if lost(future)]
-            restarted = map(self._start, again)
-            self.pending = deque((part, next(restarted) if lost(future) else future) for part, future in self.pending)
+            # Wait for all before starting any, so that the broken executor is replaced only once.
+            tasks = [(part, future, lost(future)) for part, future in self.pending]
+            self.pending = deque((part, self._start(part) if is_lost else future) for part, future, is_lost in tasks)
         return self.pending.popleft()[1].result()
 
     def close(self) -> None:
         if self.pending:
             self._executor.shutdown(kill_workers=True)
-        self._folder.cleanup()
+        self._files.close()
 
 
 _Spans = tuple[tuple[int, int], ...]
 
 
 def _write_job(job: _Job, path: Path) -> tuple[Path, _Spans]:
-    """The pickle and, apart from it, its arrays, so that all workers map the same pages."""
+    """Write the pickled job and then its arrays, so that all workers map the same pages. Returns their byte ranges."""
     import cloudpickle
 
     arrays: list[pickle.PickleBuffer] = []
     pickled = cloudpickle.dumps(job, protocol=5, buffer_callback=arrays.append)
     spans = []
-    with path.open("wb") as file:
+    with explaining_full_disk(path), path.open("wb") as file:
         for piece in (pickled, *(array.raw() for array in arrays)):
             file.write(bytes(-file.tell() % _ALIGNMENT))
             start = file.tell()
@@ -215,7 +219,7 @@ def _run_locally(job: tuple[Path, _Spans], part: Any) -> Any:
 
 
 def _enter_worker(parent: int) -> None:
-    """`parent` is passed in, since it may have died before this worker began."""
+    """Set up a new worker process. `parent` is passed in, since it may have died before this worker began."""
     import loky.process_executor
 
     # Loky would take a worker that has mapped a large model for one that leaks, and replace it.
@@ -232,8 +236,11 @@ def _exit_with_parent(parent: int) -> None:
 
 class _RayPool:
     def __init__(self, job: _Job, workers: Workers) -> None:
+        from textent_dist.runtime.ray_cluster import connect
+
+        assert workers.ray
         self.pending: deque = deque()
-        self._ray = _connect(workers)
+        self._ray = connect(workers.ray, workers.processes)
         self._count = workers.count
         # Inside a tuple the reference is passed as it is, and each worker fetches the job only once.
         self._job = (self._ray.put(job),)
@@ -257,21 +264,6 @@ class _RayPool:
     def close(self) -> None:
         for task in self.pending:
             self._ray.cancel(task)
-
-
-def _connect(workers: Workers) -> Any:
-    """Ray, connected. The connection lasts as long as the process, since it takes seconds to make."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if workers.ray == "local":
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, this binds to loopback
-    ray = import_extra("ray", "ray")
-    if not ray.is_initialized():
-        own = {"num_cpus": workers.processes, "include_dashboard": False} if workers.ray == "local" else {}
-        try:
-            ray.init(workers.ray, logging_level=logging.ERROR, log_to_driver=False, **own)
-        except (ConnectionError, ValueError) as error:
-            raise UserError(f"no Ray cluster answers at {workers.ray} ({error}); check --ray, or use local") from None
-    return ray
 
 
 @lru_cache(maxsize=2)
