@@ -66,7 +66,7 @@ def ray(linker: Path, archive: Path, folder: Path) -> dict[str, Any]:
     for count in (1, 2):
         times = [time.perf_counter()]
         for inputs in ([folder / "one.txt"], texts):
-            link_files(task, inputs, folder / "linked.jsonl", workers=Workers(count, "local"))
+            link_files(task, inputs, folder / "linked.jsonl", overwrite=True, workers=Workers(count, "local"))
             times.append(time.perf_counter())
         ray.shutdown()
         result[f"{count} workers"] = {"start_seconds": times[1] - times[0], "linking_seconds": times[2] - times[1]}

@@ -13,7 +13,7 @@ from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers import ReadOptions, read_documents
 from textent_dist.evaluation.linking import describe, evaluate_linking, read_gold
 from textent_dist.linking import Linker, build_linker
-from textent_dist.linking.collect import held_out_split
+from textent_dist.linking.seen import held_out_split
 
 HOLDOUT = 20
 TAGME = {"score": "votes", "min_shared": 2, "voter_tau": 0}
@@ -42,7 +42,7 @@ def main(corpus: Path, wned: Path, folder: Path) -> None:
     whole = write(folder / "corpus.jsonl", documents)
     read = write(folder / "read.jsonl", [d for d in documents if not held_out_split(d.title, HOLDOUT)])
     linker = build_linker([whole], folder / "linker", holdout=HOLDOUT, overwrite=True)
-    with_model = {"model": train([read], folder / "model", overwrite=True)}
+    with_model: dict[str, Any] = {"model": train([read], folder / "model", overwrite=True)}
     dev, test = (list(read_gold([str(whole)], ReadOptions(), linker, split)) for split in ("dev", "test"))
 
     def row(name: object, gold: list[Document], options: dict[str, Any]) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def build(folder: Path, scale: float = 1.0) -> None:
             sense_offsets,
             senses.astype(np.int32),
             np.repeat(priors[:, None], CASES, axis=1),
-            *make_sets(edges, entities, Path(scratch, "inlinks")),
+            *make_sets(edges, entities, Path(scratch)),
         ).save(partial)
 
 

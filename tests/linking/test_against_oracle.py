@@ -64,7 +64,7 @@ def test_relatedness_is_exact_for_small_sets_and_close_for_large_ones(tmp_path):
     sizes = [0, 1, 2, 3, 15, 16, 17, 200, 5_000, 20_000, 100_000]
     members = [rng.choice(max(3 * size, 40), size, replace=False) for size in sizes for _ in range(2)]
     edges = [(np.full(len(some), entity, np.int32), some.astype(np.int32)) for entity, some in enumerate(members)]
-    graph = InLinks(*map(read_only, make_sets(lambda: edges, len(members), tmp_path / "slots")), pages, 1)
+    graph = InLinks(*map(read_only, make_sets(lambda: edges, len(members), tmp_path)), pages, 1)
     sets = [set(some.tolist()) for some in members]
     for a, first in enumerate(sets):
         for b, second in enumerate(sets[:a]):

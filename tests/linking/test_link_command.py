@@ -1,6 +1,9 @@
 import csv
 import json
+import shutil
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,10 +12,14 @@ from typer.testing import CliRunner
 
 from tests.isolation import run_isolated
 from tests.linking.wiki import ELEMENT, PLANET, SCIENCE, page, write
+from tests.model.planets import make_model, save
 from textent_dist import UserError
 from textent_dist.cli.main import build_app
-from textent_dist.corpus.readers import read_documents
-from textent_dist.linking import job
+from textent_dist.corpus.prepare import prepare
+from textent_dist.corpus.readers import ReadOptions, read_documents
+from textent_dist.linking import build, build_linker, job, link_adder
+from textent_dist.runtime.parallel import Workers
+from textent_dist.training.config import load_config
 
 
 def run(*arguments):
@@ -175,3 +182,97 @@ def test_beats_the_most_common_sense_on_real_articles(shared_data, tmp_path):
     scores = json.loads(run("eval", "linking", tmp_path / "linker", corpus, "--split", "dev", "--json"))
     assert scores["ambiguous"]["gain_interval"][0] > 0
     assert scores["end_to_end"]["f1"] > scores["best"]["f1"] - 0.005
+
+
+def test_only_unread_texts_are_scored(linker, tmp_path):
+    def scores(documents, *options):
+        return json.loads(run("eval", "linking", linker, write(tmp_path / "gold.jsonl", documents), "--json", *options))
+
+    copies = [replace(old, title=f"Copy {n}", text=old.text + "\r\n\r\n", id=None) for n, old in enumerate(SCIENCE[:9])]
+    with pytest.raises(UserError, match="built from all 9 gold documents"):
+        scores(copies)
+    fresh = [page("New", "[[Mars]] is red"), page("Saturn", "[[Venus]] is nearer")]
+    mixed = scores(copies + fresh)
+    assert (mixed["documents"], mixed["mentions"], mixed["left_out"]["read_by_linker"]) == (2, 2, 9)
+    model = save(make_model(), tmp_path / "model")  # it has a page on Saturn
+    assert scores(fresh, "--model", model)["left_out"] == {"read_by_linker": 0, "read_by_model": 1}
+    with pytest.raises(UserError, match="the model was trained on every"):
+        scores(fresh[1:], "--model", model)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_released_linker_and_model_know_their_pages_under_any_title(release, linker, tmp_path):
+    released = Path(__file__).parents[1] / "released"
+    pages = [document for document in read_documents([released / "pages.jsonl"]) if document.links]
+    for prefix in ("", "Copy of "):
+        gold = write(tmp_path / "gold.jsonl", [replace(old, title=prefix + old.title) for old in pages])
+        with pytest.raises(UserError, match="seems to have read all"):
+            run("eval", "linking", released / release / "linker", gold)
+        with pytest.raises(UserError, match="the model was trained on"):
+            run("eval", "linking", linker, gold, "--model", released / release / "model")
+
+
+def test_an_output_that_is_an_input_is_refused(linker, tmp_path):
+    own = Path(shutil.copytree(linker, tmp_path / "linker"))
+    (texts := tmp_path / "texts").mkdir()
+    corpus, phrases = write(texts / "b.jsonl", SCIENCE), own / "ignore.txt"
+    (texts / "a.txt").write_text("Mars")
+    phrases.write_text("Mars\n")
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
+    for command in (
+        ["link", own, corpus, "--out", corpus],
+        ["link", own, texts, "--out", corpus],
+        ["link", own, corpus, "--ignore", phrases, "--out", phrases],
+        ["link", own, corpus, "--out", own / "linker.json"],
+        ["linker", "aliases", own, "--out", own / "linker.json"],
+        ["linker", "build", corpus, "--out", texts],
+    ):
+        with pytest.raises(UserError, match="would be lost"):
+            run(*command, "--overwrite")
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
+
+
+def test_outputs_are_claimed_before_anything_is_read(tmp_path):
+    with FileLock(tmp_path / ".out.jsonl.lock"):
+        for command in (
+            ["link", "missing", "missing"],
+            ["linker", "aliases", "missing"],
+            ["linker", "build", "missing"],
+        ):
+            with pytest.raises(UserError, match="another run is writing"):
+                run(*command, "--out", tmp_path / "out.jsonl")
+
+
+def test_pages_of_one_title_stay_apart_and_are_named_as_in_a_model(tmp_path):
+    first = [page("Setup", "For [[Linux]]", id="a"), page("Setup", "For [[Mac]]", id="b", aliases=["Mac setup"])]
+    second = [page("Setup", "For BSD", id="c", url="https://wiki.test/c"), page("Setup (c)", "See [[Setup]]", id="d")]
+    corpus = [write(tmp_path / "first.jsonl", first), write(tmp_path / "second.jsonl", second)]
+    built = build_linker(corpus, tmp_path / "linker")
+    titles = list(prepare(corpus, tmp_path / "data", load_config("default").corpus).vocabulary.targets)
+    entities = built.index.entities
+    assert [entities[entities.find(key)].title for key in "abcd"] == titles and len(entities) == 6
+    assert built.entities(["Mac setup", "Setup"]) == [["Setup (b)"], ["Setup"]]
+    with pytest.raises(UserError, match="line 2: the title 'Setup' is repeated"):
+        build_linker([write(tmp_path / "bare.jsonl", [page("Setup", "a"), page("Setup", "b")])], tmp_path / "other")
+
+
+def test_the_alias_table_reads_back_and_a_linker_holds_no_path(tmp_path):
+    (notes := tmp_path / "private-notes").mkdir()
+    (notes / "a.md").write_text("# @types/node\n\nSee [[=SUM x]] and [b](b.md).\n")
+    (notes / "b.md").write_text("# +1 button\n\nApproval.\n")
+    built = build_linker([notes], tmp_path / "linker")
+    for suffix in ("tsv", "csv", "jsonl"):
+        run("linker", "aliases", built.path, "--out", table := tmp_path / f"aliases.{suffix}")
+        again = build_linker([notes], tmp_path / suffix, aliases=table)
+        assert set(again.index.anchor_names) == set(built.index.anchor_names)
+        assert not any(b"private-notes" in file.read_bytes() for file in again.path.iterdir())
+
+
+def test_building_keeps_no_named_temporary_file(tmp_path, monkeypatch):
+    """So a kill at any moment leaves no copy of the corpus."""
+    corpus, listings, real = write(tmp_path / "wiki.jsonl", SCIENCE), [], build.weigh
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(build, "weigh", lambda *given: listings.append(set(tmp_path.iterdir())) or real(*given))
+    link_adder([corpus], ReadOptions(), "titles", Workers(1))
+    build_linker([corpus], tmp_path / "linker", workers=Workers(1))
+    assert listings == [{corpus}, {corpus, tmp_path / ".linker.lock"}]

@@ -34,8 +34,8 @@ def test_any_text_gives_mentions_at_their_offsets():
 
 def test_gold_links_of_the_wrong_types_are_refused(tmp_path):
     linker = Linker.load(FOLDER)
-    row = json.dumps({"text": "Sun Earth", "index": [[0, 3], [4, 9]], "wikipedia_titles": ["Sun", "Earth"]})
-    wrong = [row.replace(*change).encode() for change in (("3]", "3.0]"), ('"Earth"]', "null]"), ("[0", '["0"'))]
+    row = json.dumps({"text": "Sun Gold", "index": [[0, 3], [4, 8]], "wikipedia_titles": ["Sun", "Gold"]})
+    wrong = [row.replace(*change).encode() for change in (("3]", "3.0]"), ('"Gold"]', "null]"), ("[0", '["0"'))]
 
     def scores(path):
         return evaluate_linking(linker, read_gold([str(path)], ReadOptions(), linker, None))["mentions"]
@@ -44,6 +44,6 @@ def test_gold_links_of_the_wrong_types_are_refused(tmp_path):
 
 
 def test_a_file_name_that_is_not_utf8_is_named(tmp_path):
-    files = list_files([write_files(tmp_path, {os.fsdecode(b"caf\xe9.txt"): "Sun"})], ReadOptions(), None)
+    files = list_files([write_files(tmp_path, {os.fsdecode(b"caf\xe9.txt"): "Sun"})], ReadOptions())
     with pytest.raises(UserError, match=r"caf\?\.txt is not UTF-8; rename it"):
         list(read_records(files, ReadOptions(), False))

@@ -1,6 +1,7 @@
 """`textent linker`, `link` and `eval linking`."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 
 from textent_dist.cli import options
 from textent_dist.cli.options import Inputs, Json, Out, Overwrite, Ray, WorkerCount
-from textent_dist.io.outputs import check_out_file
+from textent_dist.io.outputs import check_out_file, claim
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker
@@ -46,8 +47,10 @@ def build(
 ) -> None:
     """Index a corpus's anchors and links. INPUT is the corpus itself, not prepared shards."""
     from textent_dist.linking.build import build_linker, read_phrases
+    from textent_dist.linking.index import LINKER
     from textent_dist.runtime.parallel import Workers
 
+    LINKER.check_destination(out, overwrite, [ignore])
     build_linker(
         inputs,
         out,
@@ -85,9 +88,11 @@ def candidates(
 def export(folder: LinkerFolder, out: Out, overwrite: Overwrite = False) -> None:
     """Write the alias table, with priors and link probabilities, as .jsonl, .tsv or .csv."""
     from textent_dist.io.rows import write_rows
+    from textent_dist.linking.index import LINKER, TENSORS
 
-    check_out_file(out, overwrite)
-    write_rows(out, _load(folder).alias_table())
+    check_out_file(out, overwrite, [folder / LINKER.file, folder / TENSORS])
+    with claim(out):
+        write_rows(out, _load(folder).alias_table())
 
 
 @options.reads_corpus
@@ -118,9 +123,10 @@ def link(
     from textent_dist.runtime.parallel import Workers
 
     if out:
-        check_out_file(out, overwrite)
-    task = LinkTask(_load(folder, model, settings, ignore), min_rho, spans, candidates, aliases)
-    link_files(task, files, out, options=reading, lines=lines, workers=Workers(workers, ray))
+        check_out_file(out, overwrite, [*files, ignore])
+    with claim(out) if out else nullcontext():
+        task = LinkTask(_load(folder, model, settings, ignore), min_rho, spans, candidates, aliases)
+        link_files(task, files, out, options=reading, lines=lines, workers=Workers(workers, ray), overwrite=overwrite)
 
 
 def eval_linking(
@@ -135,7 +141,7 @@ def eval_linking(
     format: options.Format = None,
     as_json: Json = False,
 ) -> None:
-    """Score a linker against gold links: disambiguation, candidate recall, and end to end over rho."""
+    """Score a linker against gold links, in texts that it has not read: disambiguation, recall, and end to end."""
     from textent_dist.evaluation.linking import describe, evaluate_linking, read_gold
 
     loaded, reading = _load(folder, model, settings), options.read_options(format)

@@ -1,8 +1,9 @@
 """Entity linking against gold links: disambiguation of the gold spans, candidate recall, and end to end."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import ReadOptions, read_documents
 from textent_dist.io.files import plain_suffix, read_rows
 from textent_dist.linking import Linker
-from textent_dist.linking.collect import held_out_split
+from textent_dist.linking.collect import title_with_id
+from textent_dist.linking.seen import SeenTexts, held_out_split
 from textent_dist.linking.settings import MIN_RHO
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.settings import require
@@ -32,24 +34,27 @@ class Mention(NamedTuple):
     known: bool
     senses: int
     rank: int
-    """Of the gold entity among the candidates, from 1; 0 if it is not among them."""
+    """The gold entity's place among the candidates, from 1; 0 if it is not among them."""
     is_commonest: bool
     """The gold entity is the mention's most common sense, whatever its case."""
     is_commonest_as_written: bool
 
 
 def read_gold(inputs: Sequence[str], options: ReadOptions, linker: Linker, split: str | None) -> Iterator[Document]:
-    """Any linked corpus, or files in ZELDA's JSON Lines. `split` keeps only articles that the linker held out."""
+    """The documents of a linked corpus or of ZELDA's JSON Lines. `split` keeps one half of the held-out articles."""
     holdout = linker.index.about["holdout"]
     require(split in (None, "dev", "test"), "--split", split, "dev or test")
     if split and not holdout:
-        raise UserError(f"--split {split} needs a linker that held articles out; build one with --holdout 20")
+        raise UserError(
+            f"--split {split} needs a linker that held articles out; run `textent linker build --holdout 20`"
+        )
     zelda = [name for name in inputs if _is_zelda(Path(name))]
     for name in zelda:
         yield from _read_zelda(Path(name))
     corpus = [name for name in inputs if name not in zelda]
     for document in read_documents(corpus, options) if corpus else ():
-        if document.links and not document.disambiguation and split in (None, held_out_split(document.title, holdout)):
+        in_split = split is None or split == held_out_split(document.title, holdout)
+        if in_split and document.links and not document.disambiguation:
             yield document
 
 
@@ -75,41 +80,76 @@ def _read_zelda(path: Path) -> Iterator[Document]:
 
 
 def evaluate_linking(linker: Linker, documents: Iterable[Document]) -> dict[str, Any]:
-    entities = linker.index.entities
+    """Score the linker on the documents that neither it nor its model has read. The others are counted."""
+    entities, seen = linker.index.entities, SeenTexts(linker.index, linker.model)
 
     @lru_cache(1 << 16)
-    def title_of(name: str) -> str | None:
+    def number_of(name: str) -> int | None:
         number = entities.find(name)
         # A link to the year 1984 does not mean the page whose id is 1984.
         by_id = number is not None and entities.ids[number] == name != entities.titles[number]
-        return None if number is None or by_id else entities.titles[number]
+        return None if by_id else number
+
+    def title_of(name: str) -> str | None:
+        number = number_of(name)
+        return None if number is None else entities.titles[number]
 
     mentions: list[Mention] = []
-    golds: dict[str, bool] = {}
+    golds: dict[str, bool] = {}  # whether the linker knows each gold entity
     hits: list[float] = []
     false_alarms: list[float] = []
-    count = 0
-    for count, document in enumerate(documents, 1):
+    count, left_out = 0, Counter(read_by_linker=0, read_by_model=0)
+    for document in documents:
+        linked = {number for link in document.links if (number := number_of(link.target)) is not None}
+        if seen.by_linker(document, linked):
+            left_out["read_by_linker"] += 1
+            continue
+        if seen.by_model(document):
+            left_out["read_by_model"] += 1
+            continue
         links = [link for link in document.links if link.start < link.end]
         titles = [title_of(link.target) for link in links]
         golds |= {title or link.target: title is not None for link, title in zip(links, titles, strict=True)}
-        mentions += _disambiguate(linker, document.text, links, titles, count - 1)
-        found, wrong = _annotate(linker, document.text, links, titles, title_of(document.title))
+        mentions += _disambiguate(linker, document.text, links, titles, count)
+        subject = title_of(title_with_id(document.title, document.id)) or title_of(document.title)
+        found, wrong = _annotate(linker, document.text, links, titles, subject)
         hits += found
         false_alarms += wrong
+        count += 1
     if not mentions:
-        raise UserError("the gold input holds no links; give a linked corpus, or check --split")
+        raise UserError(_why_nothing_scored(linker, left_out))
 
-    curve = [_operating_point(np.array(hits), np.array(false_alarms), len(mentions), rho) for rho in THRESHOLDS]
+    point_at = partial(_operating_point, np.array(hits), np.array(false_alarms), len(mentions))
+    curve = [point_at(rho) for rho in THRESHOLDS]
     return {
         "documents": count,
+        "left_out": dict(left_out),
         "gold_entities": len(golds),
         "known_entities": sum(golds.values()),
         **_disambiguation_scores(mentions, count),
-        "end_to_end": _operating_point(np.array(hits), np.array(false_alarms), len(mentions), MIN_RHO),
+        "end_to_end": point_at(MIN_RHO),
         "best": max(curve, key=lambda point: point["f1"]),
         "curve": curve,
     }
+
+
+def _why_nothing_scored(linker: Linker, left_out: Counter[str]) -> str:
+    if left_out["read_by_model"]:
+        return (
+            "the model was trained on every gold document that the linker did not read; "
+            "train one without them, or leave out --model"
+        )
+    if left_out["read_by_linker"] and linker.index.text_digests is None:
+        return (
+            "the linker is from an earlier release, and by their titles and links seems to have read all gold "
+            "documents; build it again, with `textent linker build --holdout 20` if they are its own corpus"
+        )
+    if left_out["read_by_linker"]:
+        return (
+            f"the linker was built from all {left_out['read_by_linker']:,} gold documents, so a score would mean "
+            "nothing; give other documents, or hold some out with `textent linker build --holdout 20`"
+        )
+    return "the gold input holds no links; give a linked corpus, or check --split"
 
 
 def describe(scores: dict[str, Any]) -> str:
@@ -120,7 +160,9 @@ def describe(scores: dict[str, Any]) -> str:
 
     ambiguous = scores["ambiguous"]
     recalls = ", ".join(f"@{k} {recall:.1%}" for k, recall in scores["recall_at"].items())
+    reasons = {"read_by_linker": "the linker was built from", "read_by_model": "the model was trained on"}
     lines = [
+        *(f"left out: {n:,} documents that {reasons[key]}" for key, n in scores["left_out"].items() if n),
         "{mentions:,} gold links in {documents:,} documents; the linker knows {known_entities:,} of their "
         "{gold_entities:,} entities ({known_mentions:,} links)".format(**scores),
         "disambiguation accuracy {accuracy:.1%}; {accuracy_reachable:.1%} of the {reachable_mentions:,} links whose "
@@ -138,6 +180,7 @@ def describe(scores: dict[str, Any]) -> str:
 
 
 def _disambiguate(linker: Linker, text: str, links: list[Link], titles: list[str | None], number: int) -> list[Mention]:
+    """How each link of document `number` fares when its span is given. `titles` are the gold entities, if known."""
     mentions = []
     listed = linker.span_candidates(text, [link[:2] for link in links], _ALL_CANDIDATES)
     commonest = linker.commonest_senses([text[start:end] for start, end, _ in links])
@@ -145,7 +188,8 @@ def _disambiguate(linker: Linker, text: str, links: list[Link], titles: list[str
         ranked = [candidate.title for candidate in candidates]
         rank = ranked.index(gold) + 1 if gold in ranked else 0
         as_written = rank > 0 and max(candidates, key=lambda c: (c.prior, c.title == usual, c.title)).title == gold
-        mentions.append(Mention(number, gold is not None, len(ranked), rank, rank > 0 and usual == gold, as_written))
+        is_commonest = rank > 0 and usual == gold
+        mentions.append(Mention(number, gold is not None, len(ranked), rank, is_commonest, as_written))
     return mentions
 
 
@@ -186,7 +230,7 @@ def _disambiguation_scores(mentions: list[Mention], documents: int) -> dict[str,
         return float(outcomes[among].sum() / max(among.sum(), 1))
 
     def interval(outcomes: np.ndarray) -> list[float]:
-        """95%, by resampling whole documents, since the mentions of one are not independent."""
+        """The 95% bootstrap interval. It resamples whole documents, since the mentions of one are not independent."""
         sums, sizes = (np.bincount(document, column * ambiguous, documents) for column in (outcomes, ambiguous))
         random = np.random.default_rng(0)
         draws = (random.integers(documents, size=documents) for _ in range(_RESAMPLES))

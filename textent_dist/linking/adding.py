@@ -10,7 +10,9 @@ from typing import Any
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import ReadOptions
-from textent_dist.linking.build import build_linker
+from textent_dist.io.outputs import explaining_full_disk
+from textent_dist.linking.build import make_index
+from textent_dist.linking.collect import title_with_id
 from textent_dist.linking.linker import Linker
 from textent_dist.runtime.parallel import Workers
 
@@ -19,26 +21,37 @@ from textent_dist.runtime.parallel import Workers
 class LinkAdder:
     linker: Linker
     about: dict[str, Any]
-    """With its checksums. A stored linker is pickled as its path, and `prepare` must notice when it was built again."""
+    """The linker's header, with its checksums. A stored linker is pickled as its path, so only this tells `prepare`
+    that it was built again."""
 
     def __call__(self, document: Document) -> Document:
-        """The document's own links stay, and it gets none to itself."""
+        """Add the links that the linker finds, except those that overlap the document's own or lead to itself."""
         own = sorted(document.links)
-        starts, reached = [link.start for link in own], [0, *accumulate((link.end for link in own), max)]
+        starts = [link.start for link in own]
+        reached = [0, *accumulate((link.end for link in own), max)]  # the furthest end among the first n links
+        itself = document.title, title_with_id(document.title, document.id)
         added = [
             Link(found.start, found.end, found.title)
             for found in self.linker.annotate(document.text)
-            if found.title != document.title and reached[bisect_left(starts, found.end)] <= found.start
+            if found.title not in itself and reached[bisect_left(starts, found.end)] <= found.start
         ]
         return replace(document, links=sorted(own + added))
 
 
-def link_adder(inputs: Sequence[str | Path], options: ReadOptions, source: str | Path, workers: Workers) -> LinkAdder:
-    """What `prepare` takes as `annotate`. `source` is a linker's path, or "titles" for the corpus's own."""
+def link_adder(
+    inputs: Sequence[str | Path],
+    options: ReadOptions,
+    source: str | Path,
+    workers: Workers,
+    scratch: Path | None = None,
+) -> LinkAdder:
+    """What `prepare` takes as `annotate`. `source` is a linker's path, or "titles" to make one from the corpus.
+
+    That one is never stored. Its nameless temporary files are in the folder `scratch`, or else in the system's.
+    """
     if source != "titles":
         linker = Linker.load(source)
-        return LinkAdder(linker, linker.index.about)
-    with tempfile.TemporaryDirectory(prefix="textent-", ignore_cleanup_errors=True) as folder:
-        # The mapped arrays outlive their file, and travel to workers by value.
-        index = build_linker(inputs, Path(folder, "linker"), options=options, workers=workers).index
-        return LinkAdder(Linker(index), index.about)
+    else:
+        with explaining_full_disk(scratch or Path(tempfile.gettempdir())):
+            linker = Linker(make_index(inputs, options, workers, scratch))
+    return LinkAdder(linker, linker.index.about)

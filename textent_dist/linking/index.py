@@ -24,7 +24,7 @@ class Index:
     entities: Entities
     anchor_names: Strings
     table: np.ndarray
-    """Finds a phrase's anchor: see `spotting`."""
+    """Finds a phrase's anchor: see `spotting.py`."""
     lp: np.ndarray
     """float32 [anchors, CASES]: link probability."""
     sense_offsets: np.ndarray
@@ -34,22 +34,26 @@ class Index:
     """float32 [senses, CASES]: commonness."""
     inlink_sets: np.ndarray
     inlink_slots: np.ndarray
-    """See `relatedness`."""
+    """The pages that link to each entity: see `relatedness.py`."""
+    text_digests: np.ndarray | None = None
+    """uint64, sorted: `seen.text_digest` of each text that was read. Release 0.2.0 and before stored none."""
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, in_memory: bool = False) -> Self:
         with LINKER.opening(folder) as about:
             about |= {key: kind(about[key]) for key, kind in (("texts", int), ("holdout", int), ("ignore", list))}
-            return cls.from_tensors(about, open_tensors(folder / TENSORS))
+            return cls.from_tensors(about, open_tensors(folder / TENSORS, in_memory))
 
     @classmethod
     def from_tensors(cls, about: dict[str, Any], tensors: dict[str, np.ndarray]) -> Self:
-        named = Entities.from_tensors(tensors, "entities"), Strings.from_tensors(tensors, "anchors")
-        return cls(about, *named, *(read_only(tensors[name]) for name in _ARRAYS))
+        entities, anchor_names = Entities.from_tensors(tensors, "entities"), Strings.from_tensors(tensors, "anchors")
+        arrays = {name: read_only(tensors[name]) for name in _ARRAYS}
+        return cls(about, entities, anchor_names, **arrays, text_digests=tensors.get("text_digests"))
 
     def tensors(self) -> dict[str, np.ndarray]:
         named = self.entities.tensors("entities") | self.anchor_names.tensors("anchors")
-        return named | {name: getattr(self, name) for name in _ARRAYS}
+        digests = {} if self.text_digests is None else {"text_digests": self.text_digests}
+        return named | {name: getattr(self, name) for name in _ARRAYS} | digests
 
     def save(self, folder: Path) -> None:
         write_tensors(folder / TENSORS, self.tensors())

@@ -17,11 +17,11 @@ from textent_dist.corpus.readers import ReadOptions
 from textent_dist.corpus.readers.parts import workers_for
 from textent_dist.io.atomic import atomic_path
 from textent_dist.io.cache_keys import cache_key, file_stamp
-from textent_dist.io.files import COMPRESSED, as_written
-from textent_dist.io.outputs import claim
+from textent_dist.io.files import COMPRESSED, as_written, files_in
+from textent_dist.io.outputs import check_out_file, claim
 from textent_dist.linking.index import LINKER, TENSORS
 from textent_dist.linking.linker import Linker
-from textent_dist.linking.sources import Record, list_files, read_records
+from textent_dist.linking.sources import Record, is_earlier_output, list_files, read_records
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers, batched, map_partitions
 from textent_dist.runtime.progress import Progress, log
@@ -51,12 +51,16 @@ class LinkTask:
         return b"".join([orjson.dumps(record, str, orjson.OPT_APPEND_NEWLINE) for record in linked])
 
     def _links(self, place: str, record: dict[str, Any]) -> dict[str, Any]:
-        text, result = record["text"], {}
+        text = record["text"]
+        result: dict[str, Any] = {}
         if self.spans:
             spans = _given_spans(place, record)
-            answers = [a if a and a.rho >= (self.min_rho or 0) else None for a in self.linker.link_spans(text, spans)]
-            result["unlinked"] = [{"start": s, "end": e} for (s, e), a in zip(spans, answers, strict=True) if not a]
-            found = list(filter(None, answers))
+            found, result["unlinked"] = [], []
+            for (start, end), annotation in zip(spans, self.linker.link_spans(text, spans), strict=True):
+                if annotation and annotation.rho >= (self.min_rho or 0):
+                    found.append(annotation)
+                else:
+                    result["unlinked"].append({"start": start, "end": end})
         else:
             found = self.linker.annotate(text, self.min_rho)
         links = [annotation.to_json(self.aliases) for annotation in found]
@@ -75,13 +79,20 @@ def link_files(
     options: ReadOptions = ReadOptions(),  # noqa: B008
     lines: bool = False,
     workers: Workers = Workers(),  # noqa: B008
+    overwrite: bool = False,
 ) -> None:
     """Write a line for each text to `out`, which appears only when it is whole, or else to standard output."""
-    files = list_files(inputs, options, out)
     if out and out.suffix.lower() in (*COMPRESSED, ".csv", ".tsv", ".parquet"):
         raise UserError(f"{out} would hold plain JSON Lines; give --out a name that ends in .jsonl")
+    files = list_files(inputs, options)
+    if out:
+        others = [(path, name) for path, name in files if not (out.exists() and out.samefile(path))]
+        if len(others) < len(files) and is_earlier_output(out, others, options, lines):
+            files = others
+        check_out_file(out, overwrite, [*inputs, *(path for path, _ in files), *stored_files(task.linker)])
     job = _fingerprint(task, [path for path, _ in files], options, lines)
-    workers = workers_for(sum(path.stat().st_size if path.is_file() else math.inf for path, _ in files), workers)
+    input_bytes = sum(path.stat().st_size if path.is_file() else math.inf for path, _ in files)
+    workers = workers_for(input_bytes, workers)
     output = _resumable(out, job) if out else nullcontext((sys.stdout.buffer, 0))
     with output as (stream, done), Progress("linking", None, "texts", done) as progress:
         records = islice(read_records(files, options, lines), done, None)
@@ -90,6 +101,13 @@ def link_files(
             stream.write(written)
             stream.flush()
             progress.advance(written.count(b"\n"))
+
+
+def stored_files(linker: Linker) -> list[Path]:
+    """The files that a linker reads: its own and its model's."""
+    files = [linker.path / name for name in (LINKER.file, TENSORS)] if linker.path else []
+    model_folder = None if linker.model is None else linker.model.path
+    return files + (files_in(model_folder) if model_folder else [])
 
 
 def _given_spans(place: str, record: dict[str, Any]) -> list[tuple[int, int]]:
@@ -105,7 +123,7 @@ def _given_spans(place: str, record: dict[str, Any]) -> list[tuple[int, int]]:
 
 
 def _fingerprint(task: LinkTask, files: list[Path], options: ReadOptions, lines: bool) -> str:
-    """Of all that decides the output. A pipe's content cannot be known, so it never matches."""
+    """A digest of all that decides the output. A pipe's content cannot be known, so it never matches."""
     linker = task.linker
     files = [*files, linker.path / TENSORS if linker.path else Path(os.devnull)]
     stamps = [file_stamp(file) if file.is_file() else os.urandom(8) for file in files]
@@ -117,15 +135,20 @@ def _fingerprint(task: LinkTask, files: list[Path], options: ReadOptions, lines:
 @contextmanager
 def _resumable(out: Path, job: str) -> Iterator[tuple[IO[bytes], int]]:
     """A file to append to, and the number of lines that an earlier run of this job left in it."""
-    out.parent.mkdir(parents=True, exist_ok=True)
+    out = out.resolve()
     unfinished = out.with_name(f".{out.name}.{job}")
     with claim(out):
         for other in out.parent.iterdir():
             if other != unfinished and re.fullmatch(rf"\.{re.escape(out.name)}\.[0-9a-f]{{16}}", other.name):
                 log.info(f"an unfinished {out.name} was of other inputs or settings; starting again")
                 other.unlink()
-        with unfinished.open("a+b") as stream:
-            yield stream, _whole_lines(stream)
+        try:
+            with unfinished.open("a+b") as stream:
+                yield stream, _whole_lines(stream)
+        except BaseException:
+            if unfinished.exists() and not unfinished.stat().st_size:
+                unfinished.unlink()
+            raise
         with atomic_path(out) as partial:
             unfinished.replace(partial)
 

@@ -49,16 +49,30 @@ class Linker:
         self._entity = lru_cache(1 << 16)(self._read_entity)
 
     @classmethod
-    def load(cls, path: str | Path, *, ignore: Iterable[str] = (), model: Any = None, **settings: Any) -> Self:
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        ignore: Iterable[str] = (),
+        model: Any = None,
+        in_memory: bool = False,
+        **settings: Any,
+    ) -> Self:
         """Open a linker, memory-mapped. Phrases in `ignore` are never spotted. `settings` are those of `LinkSettings`.
 
         `model`, a `TextEnt` or its path, also weighs each sense by its likeness to the words around the mention.
+        With `in_memory` the linker is a private copy, which nothing that happens to the folder affects.
         """
-        return cls(Index.load(Path(path)), LinkSettings(**settings), ignore, model, Path(path).resolve())
+        if in_memory and isinstance(model, str | Path):
+            from textent_dist.model import TextEnt
+
+            model = TextEnt.load(model, in_memory=True)
+        return cls(Index.load(Path(path), in_memory), LinkSettings(**settings), ignore, model, Path(path).resolve())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A stored linker travels as its path, so that workers share its pages."""
-        return _restore, (self.path or (self.index.about, self.index.tensors()), self.settings, self.ignore, self.model)
+        source = self.path or (self.index.about, self.index.tensors())
+        return _restore, (source, self.settings, self.ignore, self.model)
 
     def spot(self, text: str) -> list[Spot]:
         """The phrases that may be mentions."""
@@ -70,8 +84,8 @@ class Linker:
         """Every mention whose rho reaches `min_rho`, in text order. `settings` hold for this call only."""
         if "min_shared" in settings:
             raise TypeError("min_shared decides cached values, so give it to Linker.load")
-        spots, entities, rho = self._link(text, min_rho, replace(self.settings, **settings) if settings else None)
-        return self._annotations(text, spots, entities, rho)
+        changed = replace(self.settings, **settings) if settings else None
+        return self._annotations(text, *self._link(text, min_rho, changed))
 
     def entities(self, texts: Iterable[str], min_rho: float = ENTITY_MIN_RHO) -> list[list[str]]:
         """The titles in each text, in order and with repeats: the bag that TextEnt reads."""
@@ -81,8 +95,8 @@ class Linker:
 
     def link_spans(self, text: str, spans: Sequence[Span]) -> list[Annotation | None]:
         """Link mentions that another tagger found. A span that names nothing known gives None."""
-        spots, places, ballot = self._vote_on_spans(text, spans)
-        entities, rho = self._decide(spots, ballot, self.settings)
+        spots, places, candidates = self._vote_on_spans(text, spans)
+        entities, rho = self._decide(spots, candidates, self.settings)
         known = places[places >= 0]
         found = iter(self._annotations(text, spots[known], entities[known], rho[known]))
         return [next(found) if place >= 0 else None for place in places.tolist()]
@@ -90,14 +104,15 @@ class Linker:
     def span_candidates(self, text: str, spans: Sequence[Span], k: int = 10) -> list[list[Candidate]]:
         """The `k` best entities for each span. The first is the one that `link_spans` gives."""
         require(k >= 1, "k", k, "1 or more")
-        _, places, ballot = self._vote_on_spans(text, spans)
-        winners = voting.choose(ballot, self.settings.epsilon)
+        _, places, candidates = self._vote_on_spans(text, spans)
+        winners = voting.choose(candidates, self.settings.epsilon)
 
         def ranked(spot: int) -> list[Candidate]:
-            listed = slice(*ballot.offsets[spot : spot + 2])
-            entities, priors, scores = ballot.entities[listed], ballot.priors[listed], ballot.scores[listed]
+            listed = slice(*candidates.offsets[spot : spot + 2])
+            entities, priors, scores = candidates.entities[listed], candidates.priors[listed], candidates.scores[listed]
             shares = scores / scores.sum() if scores.any() else priors / priors.sum()
-            best = np.lexsort((-priors, -shares, np.arange(listed.start, listed.stop) != winners[spot]))[:k]
+            lost = np.arange(listed.start, listed.stop) != winners[spot]
+            best = np.lexsort((-priors, -shares, lost))[:k]  # the last key sorts first
             return [Candidate(*self._entity(entities.item(c)), priors.item(c), shares.item(c)) for c in best.tolist()]
 
         return [ranked(place) if place >= 0 else [] for place in places.tolist()]
@@ -147,6 +162,7 @@ class Linker:
         return self._local.cache
 
     def _find(self, phrases: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The anchor of each phrase, or -1, and the case in which it is written."""
         keyed = key_phrases(phrases)
         return find_anchors(self.index.table, keyed.keys), keyed.cases
 
@@ -161,36 +177,44 @@ class Linker:
         matches = find_matches(self.index.table, words)
         if one_case := has_one_case(words.places):
             matches[:, CASE] = ANY_CASE
-        return keep_spots(matches, self.index.lp, self._ignored, float(settings.min_lp), settings.overlap), one_case
+        spots = keep_spots(matches, self.index.lp, self._ignored, float(settings.min_lp), settings.overlap)
+        return spots, one_case
 
-    def _vote(self, text: str, spots: np.ndarray, given: np.ndarray, settings: LinkSettings) -> voting.Ballot:
-        ballot = voting.make_ballot(self.index, spots, given, settings)
+    def _vote(self, text: str, spots: np.ndarray, given: np.ndarray, settings: LinkSettings) -> voting.Candidates:
+        candidates = voting.list_candidates(self.index, spots, given, settings)
         if settings.score == "product":
-            voting.favour_exact_titles(text, spots, self.index.entities.titles, ballot)
+            voting.favour_exact_titles(text, spots, self.index.entities.titles, candidates)
         if self._similarity:
-            self._similarity.weigh(text, spots, ballot)
-        voting.vote(self._graph, self._cache, spots, given, ballot, settings)
-        return ballot
+            self._similarity.weigh(text, spots, candidates)
+        voting.vote(self._graph, self._cache, spots, given, candidates, settings)
+        return candidates
 
     def _decide(
-        self, spots: np.ndarray, ballot: voting.Ballot, settings: LinkSettings
+        self, spots: np.ndarray, candidates: voting.Candidates, settings: LinkSettings
     ) -> tuple[np.ndarray, np.ndarray]:
-        entities = ballot.entities[voting.choose(ballot, settings.epsilon)]
-        coherence = voting.coherence(self._graph, self._cache, spots, ballot, entities, settings.window)
+        """The winning entity and the rho of each spot."""
+        entities = candidates.entities[voting.choose(candidates, settings.epsilon)]
+        coherence = voting.coherence(self._graph, self._cache, spots, candidates, entities, settings.window)
         return entities, (self._lp(spots) + coherence) / 2
 
     def _link(
         self, text: str, min_rho: float | None, settings: LinkSettings | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        min_rho, settings = MIN_RHO if min_rho is None else min_rho, settings or self.settings
+        """The spots that reach `min_rho`, their entities and their rho."""
+        min_rho = MIN_RHO if min_rho is None else min_rho
+        settings = settings or self.settings
         require(0 <= min_rho <= 1, "min_rho", min_rho, "a value from 0 to 1")
         spots, _ = self._spots(text, settings)
-        entities, rho = self._decide(spots, self._vote(text, spots, np.zeros(len(spots), bool), settings), settings)
+        candidates = self._vote(text, spots, np.zeros(len(spots), bool), settings)
+        entities, rho = self._decide(spots, candidates, settings)
         kept = rho >= min_rho
         return spots[kept], entities[kept], rho[kept]
 
-    def _vote_on_spans(self, text: str, spans: Sequence[Span]) -> tuple[np.ndarray, np.ndarray, voting.Ballot]:
-        """The given spots among those found between them, where each span is in that list (or -1), and the votes."""
+    def _vote_on_spans(self, text: str, spans: Sequence[Span]) -> tuple[np.ndarray, np.ndarray, voting.Candidates]:
+        """Vote on the given spans, together with the spots that the linker finds between them.
+
+        Returns all those spots in text order, each span's position among them (-1 if it names nothing), and the votes.
+        """
         for start, end in spans:
             if not 0 <= start <= end <= len(text):
                 raise UserError(f"the span {start}-{end} is not within its text of {len(text)} characters; check it")
@@ -201,8 +225,9 @@ class Linker:
         covered = np.zeros(len(text) + 1, bool)
         for start, end in given[:, :2].tolist():
             covered[start + 1 : end + 1] = True
-        before = np.cumsum(covered)
-        spots = np.concatenate([given, found[before[found[:, START]] == before[found[:, END]]]]).astype(np.int32)
+        covered_before = np.cumsum(covered)
+        apart = covered_before[found[:, START]] == covered_before[found[:, END]]
+        spots = np.concatenate([given, found[apart]]).astype(np.int32)
         order = np.lexsort((spots[:, END], spots[:, START]))
         places = np.full(len(spans), -1)
         places[anchors >= 0] = np.argsort(order)[: len(given)]

@@ -18,6 +18,7 @@ from numba.extending import intrinsic
 
 from textent_dist.arrays.ragged import offsets_of
 from textent_dist.kernels.cpu.lanes import CACHE_LINE, address, lean_kernel, prefetch_line
+from textent_dist.linking.spool import zeros_on_disk
 
 # The weakest relation that a sample can show depends on its size times the ratio of the two sets. Against a much
 # larger set, where each test misses the processor's cache, a small sample therefore does as well.
@@ -27,7 +28,7 @@ _REACH = 16
 _CACHE_BITS = 15
 
 Edges = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
-"""Yields runs of (entities, the numbers of the pages that link to them), int32, with no pair twice."""
+"""Yields chunks of (entities, the numbers of the pages that link to them), int32, with no pair twice."""
 
 
 class InLinks(NamedTuple):
@@ -40,13 +41,14 @@ class InLinks(NamedTuple):
     """Entities with fewer in-links in common are unrelated."""
 
 
-def make_sets(edges: Edges, entities: int, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
-    """`sets` and `slots`. The slots grow with the corpus, so they live in the file `scratch`."""
+def make_sets(edges: Edges, entities: int, scratch: Path | None) -> tuple[np.ndarray, np.ndarray]:
+    """`sets` and `slots`. The slots grow with the corpus, so they live on disk, in the folder `scratch`."""
     counts = np.zeros(entities + 1, np.int64)
     for targets, _ in edges():
         np.add.at(counts, targets, 1)
-    sets = np.stack([offsets_of(2 * counts + np.clip(counts - 1, 0, _REACH - 1))[:-1], counts], axis=1)
-    slots = np.asarray(np.memmap(scratch, np.uint32, "w+", shape=int(sets[-1, 0]) + _REACH))
+    capacities = 2 * counts + np.clip(counts - 1, 0, _REACH - 1)  # half full, and room to overflow at the end
+    sets = np.stack([offsets_of(capacities)[:-1], counts], axis=1)
+    slots = zeros_on_disk(int(sets[-1, 0]) + _REACH, np.uint32, scratch)
     for targets, pages in edges():
         _insert(sets, slots, targets, pages)
     return sets, slots
@@ -59,6 +61,7 @@ def make_cache() -> np.ndarray:
 
 @njit(inline="always")
 def _home(member: int, count: int) -> int:
+    """The first slot that `member` may take, in a set of `count` members."""
     return uint64(member) * uint64(count) >> uint64(31)
 
 
@@ -97,7 +100,7 @@ def _position(_: Any, slots: Any, first: Any, member: Any) -> Any:
 
 @intrinsic
 def _room_for_a_sample(_: Any) -> Any:
-    """On the caller's stack."""
+    """A pointer to _MOST_SLOTS uint32 on the caller's stack."""
     return types.CPointer(types.uint32)(), lambda _, builder, *__: alloca_once(builder, ir.IntType(32), _MOST_SLOTS)
 
 
@@ -110,6 +113,7 @@ def prefetch_sample(graph: InLinks, entity: int) -> None:
 
 @lean_kernel
 def relatedness(graph: InLinks, a: int, b: int, exact: bool) -> float:
+    """From 0 to 1. Unless `exact`, the shared in-links are estimated from a sample of the smaller set."""
     if a == b:
         return 1.0
     sets, slots = graph.sets, graph.slots
@@ -138,7 +142,8 @@ def relatedness(graph: InLinks, a: int, b: int, exact: bool) -> float:
         sampled += count
     if shared < graph.min_shared:
         return 0.0
-    return max(0.0, 1 - math.log(more * sampled / (shared * fewer)) / math.log(graph.pages / fewer))
+    distance = math.log(more * sampled / (shared * fewer)) / math.log(graph.pages / fewer)
+    return max(0.0, 1 - distance)
 
 
 @njit(inline="always")

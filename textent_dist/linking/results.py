@@ -46,7 +46,7 @@ class Candidate(NamedTuple):
     prior: float
     """Commonness: the share of the mention's links that go to this entity."""
     score: float
-    """With the context weighed in. The scores of all the mention's candidates sum to 1."""
+    """The prior with the context weighed in. The scores of a mention's candidates sum to 1."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in self._asdict().items() if value is not None and key != "aliases"}

@@ -25,17 +25,16 @@ _TABLES = ("jsonl", "csv", "tsv", "parquet")
 _MARKUP_SUFFIXES = (".xml", ".ttl", ".nt", ".nq", ".tql", ".html", ".htm")
 
 
-def list_files(inputs: Sequence[str | Path], options: ReadOptions, out: Path | None) -> list[tuple[Path, str]]:
-    """Each file with its name: its path, or that within a sole folder. Folders leave out hidden files and `out`."""
-    files, earlier = [], out if out and out.exists() else None
+def list_files(inputs: Sequence[str | Path], options: ReadOptions) -> list[tuple[Path, str]]:
+    """Each file with its name: its path, or that within a sole folder. Folders leave out hidden files."""
+    files = []
     for path in map(Path, inputs):
         if not path.exists():
             raise UserError(f"{path} does not exist; check the path")
         if not path.is_dir():
             files.append((path, str(path)))
             continue
-        found = (file for file in files_in(path) if not (earlier and file.samefile(earlier)))
-        names = sorted(file.relative_to(path).as_posix() for file in found)
+        names = sorted(file.relative_to(path).as_posix() for file in files_in(path))
         names = [name for name in names if options.admits_path(name)]
         if not names:
             raise UserError(f"{path} holds no file to link; check the path, --include and --exclude")
@@ -56,13 +55,24 @@ def read_records(files: Sequence[tuple[Path, str]], options: ReadOptions, lines:
             yield from _text_records(path, name, lines)
 
 
+def is_earlier_output(out: Path, files: Sequence[tuple[Path, str]], options: ReadOptions, lines: bool) -> bool:
+    """Whether `out`, which lies in an input folder, came from linking the other `files`: it begins as they do."""
+    rereadable = [(path, name) for path, name in files if path.is_file()]
+    _, expected = next(read_records(rereadable, options, lines), ("", None))
+    try:
+        _, first = next(read_rows(out, ["title", "text", "links"], format="jsonl"), ("", None))
+    except UserError:
+        return False
+    return bool(first and expected and all(first[key] == expected[key] for key in ("title", "text")))
+
+
 def _table_records(path: Path, name: str, options: ReadOptions) -> Iterator[Record]:
     named = {"title": options.title_column, "text": options.text_column, "id": options.id_column}
     columns = {key: column_key(column) for key, column in named.items()}
     text, format = columns["text"], options.format or table_format(path)
-    # The native format's redirects have no text.
+    required = [] if format == "jsonl" else [text]  # the native format's redirects have no text
     number = 0
-    for number, (place, row) in enumerate(read_rows(path, [] if format == "jsonl" else [text], format=format), 1):
+    for number, (place, row) in enumerate(read_rows(path, required, format=format), 1):
         if text not in row and not row.get("redirect"):
             raise UserError(f"{place} has no {text!r}, only {', '.join(row)}; name the column with --text-column")
         if not isinstance(row.get(text), str | None):

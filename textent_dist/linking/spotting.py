@@ -29,17 +29,21 @@ ANCHOR, CASE = 2, 3
 """Spots are int32 [n, 4]: START, END, ANCHOR and CASE, ordered by start, then end."""
 _PAPER, _CODE, _LONGEST = map(OVERLAP_RULES.index, ("paper", "code", "longest"))
 _SHORTER_WINS = 5.0
+"""A spot loses to one inside it whose link probability is this many times its own."""
 _WORDS_AHEAD = 12
+"""How far ahead a word's slot is prefetched."""
 
-# A slot is a key and its value: (anchor + 1) << 2, and these two flags.
+# A slot is a key and its value: (anchor + 1) << 2, and two flags: a longer phrase begins with this one,
+# and the phrase has punctuation of its own.
 _CONTINUES, _PUNCTUATED = 1, 2
 
 
-def make_table(runs: Sequence[tuple[np.ndarray, Phrases]]) -> np.ndarray:
-    """The table in which each run's phrases find that run's anchors. Of equal phrases, the first counts."""
-    beginnings = distinct(np.concatenate([phrases.beginnings for _, phrases in runs]))
-    table = np.zeros((2 * (sum(len(anchors) for anchors, _ in runs) + len(beginnings)) + 1, 2), np.uint64)
-    for anchors, phrases in runs:
+def make_table(chunks: Sequence[tuple[np.ndarray, Phrases]]) -> np.ndarray:
+    """The table in which each chunk's phrases find that chunk's anchors. Of equal phrases, the first counts."""
+    beginnings = distinct(np.concatenate([phrases.beginnings for _, phrases in chunks]))
+    entries = sum(len(anchors) for anchors, _ in chunks) + len(beginnings)
+    table = np.zeros((2 * entries + 1, 2), np.uint64)
+    for anchors, phrases in chunks:
         values = (anchors.astype(np.int64) + 1) << 2 | (phrases.flags & AFTER_BREAK > 0) * _PUNCTUATED
         _insert(table, phrases.keys, values.astype(np.uint64))
     _insert(table, beginnings, np.full(len(beginnings), _CONTINUES, np.uint64))
@@ -153,6 +157,7 @@ def _keep(spots: np.ndarray, lp: np.ndarray, ignored: np.ndarray, min_lp: float,
             _move(spots, i, count)
             count += 1
 
+    # Drop each spot that loses to one around it or inside it.
     oldest = 0
     for x in range(count):
         start, end = spots[x, START], spots[x, END]
@@ -171,6 +176,7 @@ def _keep(spots: np.ndarray, lp: np.ndarray, ignored: np.ndarray, min_lp: float,
                 odds[x] = 0
                 break
 
+    # Close the gaps. Under the rule `longest`, of spots that still overlap, the leftmost and then the longest stays.
     kept = 0
     for x in range(count):
         if odds[x] == 0:

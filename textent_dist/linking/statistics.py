@@ -36,6 +36,8 @@ class Senses(NamedTuple):
 
 
 class _Rows(NamedTuple):
+    """The columns of `Naming` with anchors for spellings, sorted by anchor."""
+
     anchors: np.ndarray
     entities: np.ndarray
     reasons: np.ndarray
@@ -52,11 +54,12 @@ def weigh(naming: Naming, anchors: Anchors, texts: np.ndarray, total: int) -> tu
     order = np.argsort(of_row, kind="stable")[np.count_nonzero(of_row < 0) :]
     columns = of_row, naming.entities, naming.reasons, anchors.spelling_cases[naming.spellings], naming.counts
     rows = _Rows(*(column[order] for column in columns))
+    # Chunks begin where an anchor does, so that each anchor's rows stay together.
     starts = np.searchsorted(rows.anchors, rows.anchors[::_ROWS_AT_ONCE])
     weights, senses = [], []
     for start, end in pairwise([0, *starts[1:], len(order)]):
-        run = _Rows(*(column[start:end] for column in rows))
-        pairs, evidence = _evidence(run)
+        chunk = _Rows(*(column[start:end] for column in rows))
+        pairs, evidence = _evidence(chunk)
         weights.append(_sum_by(pairs >> 32, evidence)[0])
         senses.append(_commonness(pairs, evidence))
     lp = _link_probability(np.concatenate(weights), texts)
@@ -83,12 +86,13 @@ def _evidence(rows: _Rows) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sum_by(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sums over runs of equal `groups`, and each value's run."""
+    """The sum of `values` for each of the sorted `groups`, and each value's position among those sums."""
     opens = np.diff(groups, prepend=-1) != 0
     return np.add.reduceat(values, np.flatnonzero(opens)), np.cumsum(opens) - 1
 
 
 def _smoothed(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """part / whole, as [n, CASES], with each case drawn towards the ratio over all cases."""
     overall = part[:, ANY_CASE, None] / whole[:, ANY_CASE, None]
     return ((part + CASE_SMOOTHING * overall) / (whole + CASE_SMOOTHING)).astype(np.float32)
 
@@ -98,6 +102,7 @@ def _link_probability(links: np.ndarray, texts: np.ndarray) -> np.ndarray:
 
 
 def _commonness(pairs: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The anchor, the entity and the priors [senses, CASES] of each sense that is common enough to keep."""
     totals, anchor_of = _sum_by(pairs >> 32, evidence)
     priors = _smoothed(evidence, totals[anchor_of])
     order = np.lexsort((-priors[:, ANY_CASE], anchor_of))
@@ -110,6 +115,7 @@ def _raise_names(lp: np.ndarray, rows: _Rows, anchors: Anchors, texts: np.ndarra
     """Give aliases and distinctive titles NAME_LP, however seldom they are linked. Returns whether links are sparse."""
 
     def written(reason: int, cases: list[int]) -> np.ndarray:
+        """[anchors]: how often each was written for this reason, in one of these cases."""
         chosen = (rows.reasons == reason) & np.isin(rows.cases, cases)
         return np.bincount(rows.anchors[chosen], rows.counts[chosen], len(lp)).astype(np.float32)
 
@@ -130,7 +136,9 @@ def _raise_names(lp: np.ndarray, rows: _Rows, anchors: Anchors, texts: np.ndarra
     if sparse:
         # Too few links to tell a topic from a word, so every title counts unless it is an everyday word.
         topics = titles & ~names & (written(TITLE, words) > 0)
-        everyday = topics & (anchors.lengths == 1) & (texts[:, LOWER_CASE] > max(COMMON_SHARE * total, COMMON_TEXTS))
+        frequent = texts[:, LOWER_CASE] > max(COMMON_SHARE * total, COMMON_TEXTS)
+        everyday = topics & (anchors.lengths == 1) & frequent
+        # In a script without capitals, every name counts as lower case.
         everyday[everyday] = [name.upper() != name.lower() for name in anchors.names.take(np.flatnonzero(everyday))]
         raise_to_name(topics & ~everyday, every)
     raise_to_name(written(ALIAS, words) > 0, every)

@@ -22,8 +22,8 @@ EXACT_TITLE = 2.0
 _SLACK = 1e-9  # against rounding, and 0 / 0
 
 
-class Ballot(NamedTuple):
-    """Spot i has the candidates from `offsets[i]` up to `offsets[i + 1]`."""
+class Candidates(NamedTuple):
+    """The senses of a text's spots, in flat arrays. Spot i has those from `offsets[i]` to `offsets[i + 1]`."""
 
     offsets: np.ndarray
     entities: np.ndarray
@@ -31,7 +31,7 @@ class Ballot(NamedTuple):
     competes: np.ndarray
     """Whether its commonness reaches tau. Only spots that the caller gave list the others."""
     weights: np.ndarray
-    """Of its votes on the neighbours' candidates."""
+    """The weight of its votes on the neighbours' candidates."""
     scores: np.ndarray
     """They start at 1, and each source of evidence multiplies them."""
     rarities: np.ndarray
@@ -40,10 +40,11 @@ class Ballot(NamedTuple):
     """By spot: the last one before it with the same anchor, if a window could hold both, or else -1."""
 
 
-def make_ballot(index: Index, spots: np.ndarray, given: np.ndarray, settings: LinkSettings) -> Ballot:
+def list_candidates(index: Index, spots: np.ndarray, given: np.ndarray, settings: LinkSettings) -> Candidates:
+    """`given` marks the spots that the caller named, which list their rare senses too."""
     anchors = spots[:, ANCHOR]
     room = int((index.sense_offsets[anchors + 1] - index.sense_offsets[anchors]).sum())
-    ballot = Ballot(
+    candidates = Candidates(
         offsets=np.empty(len(spots) + 1, np.int64),
         entities=np.empty(room, np.int32),
         priors=np.empty(room, np.float32),
@@ -55,39 +56,48 @@ def make_ballot(index: Index, spots: np.ndarray, given: np.ndarray, settings: Li
     )
     senses = index.sense_offsets, index.sense_entities, index.priors
     taus = float(settings.tau), float(max(settings.tau, settings.voter_tau))
-    _list_candidates(*senses, spots, given, *taus, settings.divide_votes, settings.window, ballot)
-    return ballot
+    _list_candidates(*senses, spots, given, *taus, settings.divide_votes, settings.window, candidates)
+    return candidates
 
 
 def vote(
-    graph: InLinks, cache: np.ndarray, spots: np.ndarray, given: np.ndarray, ballot: Ballot, settings: LinkSettings
+    graph: InLinks,
+    cache: np.ndarray,
+    spots: np.ndarray,
+    given: np.ndarray,
+    candidates: Candidates,
+    settings: LinkSettings,
 ) -> None:
-    """This comes last: a candidate that can no longer win scores 0, unless its spot is given."""
-    _vote(graph, cache, spots, given, settings.window, settings.score == "product", float(settings.epsilon), ballot)
+    """Weigh the neighbours' votes into the scores.
+
+    Call it after all other evidence: a candidate that can no longer win scores 0, unless its spot is given.
+    """
+    _vote(graph, cache, spots, given, settings.window, settings.score == "product", float(settings.epsilon), candidates)
 
 
-def favour_exact_titles(text: str, spots: np.ndarray, titles: Strings, ballot: Ballot) -> None:
-    _favour_exact_titles(code_points(text), spots, titles.blob, titles.offsets, ballot)
+def favour_exact_titles(text: str, spots: np.ndarray, titles: Strings, candidates: Candidates) -> None:
+    _favour_exact_titles(code_points(text), spots, titles.blob, titles.offsets, candidates)
 
 
-def choose(ballot: Ballot, epsilon: float) -> np.ndarray:
+def choose(candidates: Candidates, epsilon: float) -> np.ndarray:
     """The winning candidate of each spot."""
-    winners = np.empty(len(ballot.repeats), np.int64)
-    _choose(ballot, float(epsilon), winners)
+    winners = np.empty(len(candidates.repeats), np.int64)
+    _choose(candidates, float(epsilon), winners)
     return winners
 
 
 def coherence(
-    graph: InLinks, cache: np.ndarray, spots: np.ndarray, ballot: Ballot, chosen: np.ndarray, window: int
+    graph: InLinks, cache: np.ndarray, spots: np.ndarray, candidates: Candidates, chosen: np.ndarray, window: int
 ) -> np.ndarray:
     """The mean relatedness of each spot's `chosen` entity to those of its neighbours."""
     means = np.empty(len(spots))
-    _cohere(graph, cache, spots, ballot.repeats, chosen, window, means)
+    _cohere(graph, cache, spots, candidates.repeats, chosen, window, means)
     return means
 
 
 @njit(inline="always")
 def _window(spot: int, count: int, window: int) -> tuple[int, int]:
+    """The range of the spots that vote on `spot`, in a text of `count` spots."""
     if count <= 2 * window:
         return 0, count
     first = max(0, min(spot - window // 2, count - window - 1))
@@ -95,8 +105,8 @@ def _window(spot: int, count: int, window: int) -> tuple[int, int]:
 
 
 @njit(inline="always")
-def _has_say(spots: np.ndarray, repeats: np.ndarray, voter: int, spot: int, first: int) -> bool:
-    """Each anchor in the window speaks once, and not about itself."""
+def _may_vote(spots: np.ndarray, repeats: np.ndarray, voter: int, spot: int, first: int) -> bool:
+    """Each anchor in the window votes once, and not on its own senses."""
     return repeats[voter] < first and spots[voter, ANCHOR] != spots[spot, ANCHOR]
 
 
@@ -111,9 +121,9 @@ def _list_candidates(
     voter_tau: float,
     divide: bool,
     window: int,
-    ballot: Ballot,
+    candidates: Candidates,
 ) -> None:
-    ballot.offsets[0] = count = 0
+    candidates.offsets[0] = count = 0
     for spot in range(len(spots)):
         anchor, case = spots[spot, ANCHOR], spots[spot, CASE]
         commonest, voters = 0.0, 0
@@ -122,23 +132,24 @@ def _list_candidates(
         for sense in range(offsets[anchor], offsets[anchor + 1]):
             competes = priors[sense, case] >= min(tau, commonest)
             if competes or given[spot]:
-                ballot.entities[count], ballot.priors[count] = entities[sense], priors[sense, case]
-                ballot.competes[count], ballot.scores[count] = competes, 1
-                ballot.weights[count] = priors[sense, case] * (priors[sense, case] >= min(voter_tau, commonest))
-                voters += ballot.weights[count] > 0
+                candidates.entities[count], candidates.priors[count] = entities[sense], priors[sense, case]
+                candidates.competes[count], candidates.scores[count] = competes, 1
+                candidates.weights[count] = priors[sense, case] * (priors[sense, case] >= min(voter_tau, commonest))
+                voters += candidates.weights[count] > 0
                 count += 1
-        for p in range(ballot.offsets[spot], count):
-            ballot.weights[p] /= voters if divide else 1
-        ballot.offsets[spot + 1], ballot.repeats[spot] = count, -1
+        for p in range(candidates.offsets[spot], count):
+            candidates.weights[p] /= voters if divide else 1
+        candidates.offsets[spot + 1], candidates.repeats[spot] = count, -1
         for earlier in range(max(0, spot - 2 * window), spot):
             if spots[earlier, ANCHOR] == anchor:
-                ballot.repeats[spot] = earlier
+                candidates.repeats[spot] = earlier
 
 
 @njit(inline="always")
-def _ceiling(ballot: Ballot, p: int, q: int) -> float:
-    first, second = ballot.rarities[p], ballot.rarities[q]
-    return ballot.weights[q] * (min(first, second) + _SLACK) / (max(first, second) + _SLACK)
+def _ceiling(candidates: Candidates, p: int, q: int) -> float:
+    """An upper bound on the vote of candidate q for candidate p, from their numbers of in-links alone."""
+    first, second = candidates.rarities[p], candidates.rarities[q]
+    return candidates.weights[q] * (min(first, second) + _SLACK) / (max(first, second) + _SLACK)
 
 
 @lean_kernel
@@ -150,10 +161,10 @@ def _vote(
     window: int,
     product: bool,
     epsilon: float,
-    ballot: Ballot,
+    candidates: Candidates,
 ) -> None:
     """votes(p) = Σ over neighbours b, Σ over senses q of b, of relatedness(p, q) · commonness(q | b)."""
-    offsets, entities, priors, _, weights, scores, rarities, repeats = ballot
+    offsets, entities, priors, _, weights, scores, rarities, repeats = candidates
     for p in range(offsets[-1]):
         prefetch_sample(graph, entities[p])
     for p in range(offsets[-1]):
@@ -166,43 +177,46 @@ def _vote(
         for p in range(offsets[spot], offsets[spot + 1]):
             voters, reachable = 0, _SLACK
             for voter in range(first, end):
-                if _has_say(spots, repeats, voter, spot, first):
+                if _may_vote(spots, repeats, voter, spot, first):
                     voters += 1
                     for q in range(offsets[voter], offsets[voter + 1]):
-                        reachable += _ceiling(ballot, p, q)
-            unit, factor = VOTE_UNIT * math.sqrt(max(voters, 1)), scores[p] * (priors[p] if product else 1)
+                        reachable += _ceiling(candidates, p, q)
+            unit = VOTE_UNIT * math.sqrt(max(voters, 1))
+            factor = scores[p] * (priors[p] if product else 1)
+            # The votes that p needs to catch up with the best so far. `reachable` is the most that it can still get.
             needed = 0.0 if given[spot] else (1 - epsilon) * best / factor
             needed = unit * (needed ** (1 / VOTE_POWER) - 1) if product else needed
 
             votes = 0.0
             for voter in range(first, end):
-                if reachable >= needed and _has_say(spots, repeats, voter, spot, first):
+                if reachable >= needed and _may_vote(spots, repeats, voter, spot, first):
                     for q in range(offsets[voter], offsets[voter + 1]):
                         if weights[q] > 0:
                             vote = weights[q] * cached_relatedness(graph, cache, entities[p], entities[q])
-                            votes, reachable = votes + vote, reachable + vote - _ceiling(ballot, p, q)
-            scores[p] = factor * ((1 + votes / unit) ** VOTE_POWER if product else votes) * (reachable >= needed)
+                            votes, reachable = votes + vote, reachable + vote - _ceiling(candidates, p, q)
+            support = (1 + votes / unit) ** VOTE_POWER if product else votes
+            scores[p] = factor * support * (reachable >= needed)
             best = max(best, scores[p])
 
 
 @lean_kernel
 def _favour_exact_titles(
-    codes: np.ndarray, spots: np.ndarray, blob: np.ndarray, bounds: np.ndarray, ballot: Ballot
+    codes: np.ndarray, spots: np.ndarray, blob: np.ndarray, bounds: np.ndarray, candidates: Candidates
 ) -> None:
-    """The first letter is not compared, since a title's is a capital anyway."""
+    """Compare each mention with its candidates' UTF-8 titles, but for the first letter, which a title capitalises."""
     for spot in range(len(spots)):
         start, end = spots[spot, START], spots[spot, END]
-        if ballot.offsets[spot + 1] - ballot.offsets[spot] == 1:
+        if candidates.offsets[spot + 1] - candidates.offsets[spot] == 1:
             continue
-        for p in range(ballot.offsets[spot], ballot.offsets[spot + 1]):
-            at, byte, stop = np.int64(start), bounds[ballot.entities[p]], bounds[ballot.entities[p] + 1]
+        for p in range(candidates.offsets[spot], candidates.offsets[spot + 1]):
+            at, byte, stop = np.int64(start), bounds[candidates.entities[p]], bounds[candidates.entities[p] + 1]
             while at < end and byte < stop:
                 code, byte = _decode(blob, byte)
                 if at > start and code != codes[at]:
                     break
                 at += 1
             if at == end and byte == stop:
-                ballot.scores[p] *= EXACT_TITLE
+                candidates.scores[p] *= EXACT_TITLE
 
 
 @njit(inline="always")
@@ -217,8 +231,8 @@ def _decode(utf8: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @lean_kernel
-def _choose(ballot: Ballot, epsilon: float, winners: np.ndarray) -> None:
-    offsets, priors, competes, scores = ballot.offsets, ballot.priors, ballot.competes, ballot.scores
+def _choose(candidates: Candidates, epsilon: float, winners: np.ndarray) -> None:
+    offsets, priors, competes, scores = candidates.offsets, candidates.priors, candidates.competes, candidates.scores
     for spot in range(len(winners)):
         best, winner = 0.0, -1
         for p in range(offsets[spot], offsets[spot + 1]):
@@ -243,7 +257,7 @@ def _cohere(
         first, end = _window(spot, len(spots), window)
         total, voters = 0.0, 0
         for voter in range(first, end):
-            if _has_say(spots, repeats, voter, spot, first):
+            if _may_vote(spots, repeats, voter, spot, first):
                 total += cached_relatedness(graph, cache, chosen[spot], chosen[voter])
                 voters += 1
         means[spot] = total / max(voters, 1)
