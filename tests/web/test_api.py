@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from textent_dist import Linker, TextEnt
-from textent_dist.runtime.serving import MAX_BODY_BYTES
 from textent_dist.web.layout import lay_out
+from textent_dist.web.schemas import MAX_BODY_BYTES
 
 
 @pytest.fixture(scope="module")

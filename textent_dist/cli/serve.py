@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from textent_dist.cli.model import Approximate, LinkerPath, load_linker
+from textent_dist.cli.model import Approximate, LinkerPath
 from textent_dist.runtime.errors import UserError, import_extra
 
 
@@ -21,9 +21,13 @@ def serve(
     if model is None and linker is None:
         raise UserError("there is nothing to serve; give a MODEL, --linker LINKER, or both")
     import_extra("fastapi_offline", "serve")
+    from textent_dist.linking import Linker
     from textent_dist.model import TextEnt
     from textent_dist.runtime.serving import serve_app
     from textent_dist.web.app import create_app
+    from textent_dist.web.schemas import MAX_BODY_BYTES
 
-    loaded = None if model is None else TextEnt.load(model, approximate=approximate)
-    serve_app(create_app(loaded, load_linker(linker)), host, port)
+    # Mapped files would change under the server when a new version is copied over them.
+    loaded = None if model is None else TextEnt.load(model, approximate=approximate, in_memory=True)
+    loaded_linker = None if linker is None else Linker.load(linker, in_memory=True)
+    serve_app(create_app(loaded, loaded_linker), host, port, max_body_bytes=MAX_BODY_BYTES)

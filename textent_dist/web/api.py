@@ -1,152 +1,169 @@
-"""The JSON API. Handlers are plain functions, which FastAPI runs on its threads."""
+"""The routes of the JSON API. Each hands a generator of its answer to the threads of `answers.py`."""
 
-import threading
+import asyncio
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 import orjson
-from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import BaseModel
 
 from textent_dist.model import TextEnt
+from textent_dist.runtime.parallel import batched
+from textent_dist.web.answers import SMALL_REQUEST_BYTES, Lanes, in_batches, json_array, json_object
+from textent_dist.web.bodies import read_text, read_texts
 from textent_dist.web.layout import entity_map
+from textent_dist.web.schemas import MAX_K, MAX_QUERY, Found, Link, Neighbours, Text, Texts, Vectors
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker
 
-MAX_K, MAX_TEXTS, MAX_QUERY, MAX_LINKED_TEXT = 1000, 10_000, 10_000, 100_000
-WORDS_SHOWN = 12
+WORDS_SHOWN, COMPLETIONS = 12, 5
+TYPICAL_DOCUMENTS = 5
+"""A word that fewer pages use is not typical of an entity, however near it lies."""
+SMALL_K, SMALL_QUERY = 100, 500
+"""Up to these, a search counts as a small request."""
+BATCH_COST, NAME_COST, NUMBER_COST = 1 << 18, 50, 4
+"""The work of one batch of /api/encode, of a name and of a number of a vector, in characters of text."""
 
 K = Annotated[int, Query(ge=1, le=MAX_K, description="How many entities.")]
 
 
-class Entity(BaseModel):
-    title: str
-    id: str | None
-    url: str | None
-    aliases: list[str]
-
-
-class Hit(Entity):
-    score: float = Field(description="The cosine, or 1 if `named`.")
-    named: bool = Field(description="The query is this entity's name, or nearly so.")
-    words: list[tuple[str, float]] = Field([], description="With `explain`: the query words' shares of the cosine.")
-
-
-class Found(BaseModel):
-    results: list[Hit]
-    unknown_words: list[str]
-    completions: list[str] = Field(description="Titles with a name that begins as the query does.")
-    note: str | None = Field(description="Why nothing is ranked.")
-
-
-class Neighbours(BaseModel):
-    entity: Entity
-    results: list[Hit]
-    words: list[tuple[str, float]] = Field(description="With `explain`: the words nearest to the entity.")
-
-
-class Texts(BaseModel, extra="forbid"):
-    texts: list[str] = Field(max_length=MAX_TEXTS, examples=[["ringed gas giant planet"]])
-    entities: list[list[str]] | None = Field(
-        None, description="Each text's, in place of the linker's.", examples=[None]
-    )
-
-
-class Vectors(BaseModel):
-    vectors: list[list[float]]
-    fingerprint: str = Field(description="Vectors are comparable for as long as this stays the same.")
-
-
-class Text(BaseModel, extra="forbid"):
-    text: str = Field(max_length=MAX_LINKED_TEXT)
-    min_rho: float | None = Field(None, ge=0, le=1, examples=[None])
-
-
-class Link(Entity):
-    start: int = Field(description="In code points.")
-    end: int
-    rho: float
-
-
-def api_router(model: TextEnt | None, linker: "Linker | None") -> APIRouter:
+def api_router(model: TextEnt | None, linker: "Linker | None", lanes: Lanes) -> APIRouter:
     router = APIRouter(prefix="/api")
+    held = {"model": None if model is None else _describe(model), "linker": linker is not None}
 
     @router.get("/info")
-    def info() -> dict[str, Any]:
+    async def info() -> dict[str, Any]:
         """What this server holds."""
-        if model is None:
-            return {"model": None, "linker": True}
-        sizes = {"entities": len(model), "words": len(model.vocabulary.words), "dim": model.dim}
-        facts = {"variant": model.encoder.variant, "fingerprint": model.fingerprint}
-        return {"model": sizes | facts, "linker": linker is not None}
+        return held
 
     if model is not None:
-        _add_search(router, model, linker)
-        _add_vectors(router, model, linker)
+        _add_search(router, model, linker, lanes)
+        _add_vectors(router, model, linker, lanes)
     if linker is not None:
-
-        @router.post("/link", response_model=list[Link])
-        def link(body: Text) -> Any:
-            """The entities that a text mentions."""
-            return [found._asdict() for found in linker.annotate(body.text, body.min_rho)]
-
+        _add_link(router, linker, lanes)
     return router
 
 
-def _add_search(router: APIRouter, model: TextEnt, linker: "Linker | None") -> None:
+def _describe(model: TextEnt) -> dict[str, Any]:
+    sizes = {"entities": len(model), "words": len(model.vocabulary.words), "dim": model.dim}
+    return sizes | {"variant": model.encoder.variant, "fingerprint": model.fingerprint}
+
+
+def _takes(body: type[BaseModel]) -> dict[str, Any]:
+    """OpenAPI's entry for a body that the route reads by itself."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": body.model_json_schema()}}}}
+
+
+def _add_search(router: APIRouter, model: TextEnt, linker: "Linker | None", lanes: Lanes) -> None:
+    def find(query: str, k: int, names: bool, explain: bool) -> Iterator[bytes]:
+        results = model.search_many([query], k, linker=linker, names=names)[0]
+        others = {
+            "unknown_words": results.unknown_words,
+            "completions": model.complete(query, COMPLETIONS),
+            "note": None if results else model.why_empty(query),
+        }
+
+        def words(title: str) -> list[tuple[str, float]]:
+            return model.explain(query, title)[:WORDS_SHOWN] if explain else []
+
+        hits = (hit.to_json() | {"words": words(hit.title)} for hit in results)
+        yield from json_object("results", in_batches(hits, 10), others)
+
+    def find_neighbours(name: str, k: int, explain: bool) -> Iterator[bytes]:
+        try:
+            entity = model.entity(name)
+        except KeyError as error:
+            raise HTTPException(404, error.args[0].replace(repr(name), f"{name!r:.200}")) from None
+        hits = (hit.to_json() | {"words": ()} for hit in model.neighbours(entity.title, k))
+        others = {"entity": entity._asdict(), "words": _typical_words(model, entity.title) if explain else []}
+        yield from json_object("results", in_batches(hits), others)
+
     @router.get("/search", response_model=Found)
-    def search(
+    async def search(
         q: Annotated[str, Query(max_length=MAX_QUERY, description="A description or a name.")],
         k: K = 10,
         names: Annotated[bool, Query(description="Put an entity that the query names first.")] = True,
         explain: bool = False,
-    ) -> Any:
+    ) -> Response:
         """The entities nearest to a text."""
-        results = model.search_many([q], k, linker=linker, names=names)[0]
-        answer = results.to_json()
-        for hit in answer["results"] if explain else ():
-            hit["words"] = model.explain(q, hit["title"])[:WORDS_SHOWN]
-        return answer | {"completions": model.complete(q, 5), "note": None if results else model.why_empty(q)}
+        return lanes.answer(find(q, k, names, explain), small=k <= SMALL_K and len(q) <= SMALL_QUERY)
 
     @router.get("/neighbours", response_model=Neighbours, responses={404: {"description": "No such entity."}})
-    def neighbours(
+    async def neighbours(
         entity: Annotated[str, Query(max_length=MAX_QUERY, description="A title, alias, id or URL.")],
         k: K = 10,
         explain: bool = False,
-    ) -> Any:
+    ) -> Response:
         """The entities nearest to an entity."""
-        try:
-            found = model.entity(entity)
-        except KeyError as error:
-            raise HTTPException(404, error.args[0]) from None
-        words = _typical_words(model, found.title) if explain else []
-        return model.neighbours(found.title, k).to_json() | {"entity": found._asdict(), "words": words}
+        return lanes.answer(find_neighbours(entity, k, explain), small=k <= SMALL_K and len(entity) <= SMALL_QUERY)
 
     # Load the compiled code before the first client comes.
-    search(model.vocabulary.words[0] if len(model.vocabulary.words) else "")
+    first_word = model.vocabulary.words[0] if len(model.vocabulary.words) else ""
+    list(find(first_word, 10, names=True, explain=False))
 
 
 def _typical_words(model: TextEnt, title: str) -> list[tuple[str, float]]:
-    """A word that only one page uses lies nearest to it, and says little. Such words go last."""
-    words, documents = model.nearest_words(title, 25 * WORDS_SHOWN), model.vocabulary.word_documents
-    return sorted(words, key=lambda pair: documents[model.vocabulary.words.find(pair[0])] < 5)[:WORDS_SHOWN]
+    """The words nearest to an entity. One that only its own page uses lies nearest and says little, so it goes last."""
+    vocabulary = model.vocabulary
+
+    def is_rare(scored: tuple[str, float]) -> bool:
+        return vocabulary.word_documents[vocabulary.words.find(scored[0])] < TYPICAL_DOCUMENTS
+
+    return sorted(model.nearest_words(title, 25 * WORDS_SHOWN), key=is_rare)[:WORDS_SHOWN]
 
 
-def _add_vectors(router: APIRouter, model: TextEnt, linker: "Linker | None") -> None:
-    drawn, drawing = cache(lambda: orjson.dumps(entity_map(model))), threading.Lock()
+def _add_vectors(router: APIRouter, model: TextEnt, linker: "Linker | None", lanes: Lanes) -> None:
+    def encode_body(body: bytes, content_type: str) -> Iterator[bytes]:
+        batches = _encode_in_batches(model, linker, read_texts(body, content_type))
+        yield from json_object("vectors", batches, {"fingerprint": model.fingerprint})
 
-    @router.post("/encode", response_model=Vectors)
-    def encode(body: Texts) -> Response:
+    @cache
+    def drawing() -> asyncio.Future[bytes]:
+        return asyncio.ensure_future(asyncio.to_thread(lambda: orjson.dumps(entity_map(model))))
+
+    @router.post("/encode", response_model=Vectors, openapi_extra=_takes(Texts))
+    async def encode(request: Request) -> Response:
         """A vector for each text."""
-        vectors = model.encode(body.texts, body.entities, linker if body.entities is None else None)
-        content = orjson.dumps(
-            {"vectors": vectors, "fingerprint": model.fingerprint}, option=orjson.OPT_SERIALIZE_NUMPY
-        )
-        return Response(content, media_type="application/json")
+        body, content_type = await request.body(), request.headers.get("content-type", "")
+        return lanes.answer(encode_body(body, content_type), small=len(body) <= SMALL_REQUEST_BYTES)
 
     @router.get("/map", response_model=list[tuple[str, float, float]])
-    def entities_in_a_plane() -> Response:
+    async def entities_in_a_plane() -> Response:
         """The title, x and y of the most linked entities, from the most linked down."""
-        with drawing:
-            return Response(drawn(), media_type="application/json")
+        # The map is drawn once for all clients, so one that leaves must not cancel it.
+        return Response(await asyncio.shield(drawing()), media_type="application/json")
+
+
+def _encode_in_batches(model: TextEnt, linker: "Linker | None", request: Texts) -> Iterator[np.ndarray]:
+    texts, entities = request.texts, request.entities
+
+    def cost(row: int) -> int:
+        names = sum(map(len, entities[row])) + NAME_COST * len(entities[row]) if entities else 0
+        return len(texts[row]) + names + NUMBER_COST * model.dim
+
+    for rows in batched(range(len(texts)), cost, BATCH_COST):
+        batch = slice(rows[0], rows[-1] + 1)
+        if entities is None:
+            yield model.encode(texts[batch], linker=linker)
+        else:
+            yield model.encode(texts[batch], entities[batch])
+
+
+def _add_link(router: APIRouter, linker: "Linker", lanes: Lanes) -> None:
+    fields = list(Link.model_fields)
+
+    def link_body(body: bytes, content_type: str) -> Iterator[bytes]:
+        request = read_text(body, content_type)
+        annotations = linker.annotate(request.text, request.min_rho)
+        links = ({field: getattr(found, field) for field in fields} for found in annotations)
+        yield from json_array(in_batches(links))
+
+    @router.post("/link", response_model=list[Link], openapi_extra=_takes(Text))
+    async def link(request: Request) -> Response:
+        """The entities that a text mentions."""
+        body, content_type = await request.body(), request.headers.get("content-type", "")
+        return lanes.answer(link_body(body, content_type), small=len(body) <= SMALL_REQUEST_BYTES)

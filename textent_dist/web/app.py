@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 
 from textent_dist.model import TextEnt
 from textent_dist.runtime.errors import UserError
+from textent_dist.web.answers import Lanes
 from textent_dist.web.api import api_router
 
 if TYPE_CHECKING:
@@ -22,11 +23,12 @@ STATIC = Path(__file__).with_name("static")
 
 def create_app(model: TextEnt | None, linker: "Linker | None" = None) -> FastAPI:
     app = FastAPI(title="textent-dist", version=version("textent-dist"), docs_url=None, redoc_url=None)
-    app.include_router(api_router(model, linker), dependencies=[Depends(_check_query)])
+    lanes = Lanes()
+    app.include_router(api_router(model, linker, lanes), dependencies=[Depends(_check_query)])
     if linker:
         from textent_dist.web.tagme import tagme_router
 
-        app.include_router(tagme_router(linker))
+        app.include_router(tagme_router(linker, lanes))
     app.add_api_route("/", lambda: FileResponse(STATIC / "explorer.html"), include_in_schema=False)
     app.add_api_route("/docs", lambda: FileResponse(STATIC / "docs.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
@@ -36,16 +38,14 @@ def create_app(model: TextEnt | None, linker: "Linker | None" = None) -> FastAPI
     return app
 
 
-def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-    """FastAPI's own answer repeats the input, which may be huge, or impossible to encode."""
+async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+    """The 422 answer. FastAPI's own repeats the input, which may be huge, or impossible to encode."""
     problems = [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]]
-    if request.method == "POST" and "json" not in request.headers.get("content-type", "").lower():
-        problems[0]["msg"] = "the body must be JSON, sent with the header Content-Type: application/json"
     return JSONResponse({"detail": problems}, 422)
 
 
 async def _check_query(request: Request) -> None:
-    """FastAPI would replace what it cannot read, and search for the rest."""
+    """Refuse a query that is not UTF-8. FastAPI would replace what it cannot read, and search for the rest."""
     try:
         unquote_to_bytes(request.scope["query_string"]).decode()
     except UnicodeDecodeError:

@@ -16,13 +16,15 @@ MAX_POINTS, NEIGHBOURS, EPOCHS, REPULSIONS = 10_000, 10, 100, 4
 def entity_map(model: TextEnt) -> list[tuple[str, float, float]]:
     """Title, x and y, with both from -1 to 1 but for a few outliers."""
     vocabulary = model.vocabulary
-    links = np.append(vocabulary.context_counts, 0)[vocabulary.contexts.find_all(vocabulary.targets)]
+    context_rows = vocabulary.contexts.find_all(vocabulary.targets)  # -1 for an entity that nothing links to
+    links = np.append(vocabulary.context_counts, 0)[context_rows]
     rows = np.argsort(-links, kind="stable")[:MAX_POINTS]
     points = lay_out(model.entity_vectors[rows]).round(4).tolist()
     return [(title, x, y) for title, (x, y) in zip(vocabulary.targets.take(rows), points, strict=True)]
 
 
 def lay_out(vectors: np.ndarray) -> np.ndarray:
+    """Points [n, 2] for vectors [n, d]."""
     units = unit_rows(vectors)
     neighbours = np.ascontiguousarray(Directions(units).nearest(units, NEIGHBOURS + 1)[0])
     # The two main axes give the large shape. The noise parts equal vectors.
@@ -30,9 +32,8 @@ def lay_out(vectors: np.ndarray) -> np.ndarray:
     axes = np.linalg.eigh(centred.T @ centred)[1][:, -2:]
     points = 10 * _scaled(centred @ axes) + random.normal(0, 0.01, (len(units), 2))
     for epoch in range(EPOCHS):
-        _settle(
-            points, neighbours, random.integers(len(points), size=(*neighbours.shape, REPULSIONS)), 1 - epoch / EPOCHS
-        )
+        negatives = random.integers(len(points), size=(*neighbours.shape, REPULSIONS))
+        _gradient_pass(points, neighbours, negatives, 1 - epoch / EPOCHS)
     return _scaled(points)
 
 
@@ -42,7 +43,7 @@ def _scaled(points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _settle(points: np.ndarray, neighbours: np.ndarray, strangers: np.ndarray, rate: float) -> None:
+def _gradient_pass(points: np.ndarray, neighbours: np.ndarray, negatives: np.ndarray, rate: float) -> None:
     """One pass down the gradient of the likelihood, where two points are joined with chance 1 / (1 + distance²)."""
     for i in range(len(points)):
         for n in range(neighbours.shape[1]):
@@ -51,8 +52,8 @@ def _settle(points: np.ndarray, neighbours: np.ndarray, strangers: np.ndarray, r
             pull = rate * 0.5 / (1 + x * x + y * y)
             points[i, 0], points[i, 1] = points[i, 0] - pull * x, points[i, 1] - pull * y
             points[j, 0], points[j, 1] = points[j, 0] + pull * x, points[j, 1] + pull * y
-            for r in range(strangers.shape[2]):
-                j = strangers[i, n, r]
+            for r in range(negatives.shape[2]):
+                j = negatives[i, n, r]
                 x, y = points[i, 0] - points[j, 0], points[i, 1] - points[j, 1]
                 push = rate * 2 / ((0.05 + x * x + y * y) * (1 + x * x + y * y))
                 points[i, 0], points[i, 1] = points[i, 0] + push * x, points[i, 1] + push * y

@@ -3,17 +3,18 @@
 import re
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qs
 
-import orjson
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
-from textent_dist.linking import Linker
+from textent_dist.linking import Annotation, Linker
 from textent_dist.linking.settings import MAX_WINDOW
+from textent_dist.runtime.guard import check_parameter_count
+from textent_dist.web.answers import SMALL_REQUEST_BYTES, Lanes, in_batches, json_object
+from textent_dist.web.schemas import MAX_NAME
 
 MAX_TEXT_BYTES = 100 << 10
 MAX_PAIRS = 100
@@ -24,9 +25,12 @@ _MAX_BODY_BYTES = 4 * MAX_TEXT_BYTES  # a form spends up to three bytes on one
 _PAGE_ID = re.compile(r"0|[1-9][0-9]{0,8}")
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
+Items = Iterable[dict[str, Any]]
+Handler = Callable[[Linker, "Parameters"], Items]
+
 
 class Parameters:
-    """Those of the query and of the form together, since clients mix them."""
+    """The parameters of the query and of the form together, since clients mix them."""
 
     def __init__(self, *encoded: bytes) -> None:
         try:
@@ -51,6 +55,7 @@ class Parameters:
         return text
 
     def span_of(self, text: str) -> Callable[[Any], dict[str, int]]:
+        """A function from a mention in `text` to its start and end, in the unit that the client asked for."""
         utf16 = self.choice("offsets", "codepoints", "codepoints|utf16", "codepoints or utf16") == "utf16"
         wide = [match.start() for match in _ASTRAL.finditer(text)] if utf16 else []
         return lambda found: {
@@ -59,30 +64,33 @@ class Parameters:
         }
 
 
-def tagme_router(linker: Linker) -> APIRouter:
-    router = APIRouter()
-    for api, answer in (("tag", _tag), ("spot", _spot), ("rel", _rel)):
-        router.add_route(f"/{api}", _endpoint(linker, api, answer), ["GET", "POST"])
+def tagme_router(linker: Linker, lanes: Lanes | None = None) -> APIRouter:
+    router, lanes = APIRouter(), lanes or Lanes()
+    for api, key, handler in (("tag", "annotations", _tag), ("spot", "spots", _spot), ("rel", "result", _rel)):
+        router.add_route(f"/{api}", _endpoint(linker, lanes, api, key, handler), ["GET", "POST"])
     linker.annotate("")  # loads the compiled code before the first client comes
     return router
 
 
-def _endpoint(linker: Linker, api: str, answer: Callable[[Linker, Parameters], dict[str, Any]]) -> Callable:
-    def reply(query: bytes, body: bytes) -> bytes:
+def _endpoint(linker: Linker, lanes: Lanes, api: str, key: str, handler: Handler) -> Callable:
+    """The route that lists the items of `handler` under `key`, beside the fields that every answer has."""
+
+    def reply(query: bytes, body: bytes) -> Iterator[bytes]:
         began, parameters = time.perf_counter(), Parameters(query, body)
         lang = parameters.choice("lang", "en", "[a-z]{2,3}([-_][a-z0-9-]{1,12})?|simple", "a language code")
         parameters.flag("tweet")
-        content = answer(linker, parameters)
+        items = handler(linker, parameters)
         timestamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S")
         milliseconds = round((time.perf_counter() - began) * 1000)
-        return orjson.dumps({"timestamp": timestamp, "time": milliseconds, "api": api, "lang": lang, **content})
+        others = {"timestamp": timestamp, "time": milliseconds, "api": api, "lang": lang}
+        yield from json_object(key, in_batches(items), others)
 
     async def endpoint(request: Request) -> Response:
-        body = await request.body()
+        query, body = request.scope["query_string"], await request.body()
         if len(body) > _MAX_BODY_BYTES:
             raise _too_large()
-        content = await run_in_threadpool(reply, request.scope["query_string"], body)
-        return Response(content, media_type="application/json")
+        check_parameter_count(body)
+        return lanes.answer(reply(query, body), small=len(query) + len(body) <= SMALL_REQUEST_BYTES)
 
     return endpoint
 
@@ -91,7 +99,7 @@ def _too_large() -> HTTPException:
     return HTTPException(413, f"the text is over {MAX_TEXT_BYTES:,} bytes; send it in parts, or use `textent link`")
 
 
-def _tag(linker: Linker, parameters: Parameters) -> dict[str, Any]:
+def _tag(linker: Linker, parameters: Parameters) -> Items:
     text, settings = parameters.text(), linker.settings
     epsilon = settings.epsilon
     if "epsilon" in parameters.values:
@@ -107,21 +115,20 @@ def _tag(linker: Linker, parameters: Parameters) -> dict[str, Any]:
     def page_id(title: str, key: str | None) -> int:
         return int(key) if key and _PAGE_ID.fullmatch(key) else OWN_IDS + linker.index.entities.titles.find(title)
 
-    annotations = [
-        {"spot": found.mention, **span(found), "link_probability": found.lp, "rho": found.rho}
-        | {"id": page_id(found.title, found.id), "title": found.title, **extras}
-        | ({"url": found.url} if found.url else {})
-        for found in linker.annotate(text, 0, epsilon=epsilon, window=window)
-    ]
-    return {"annotations": annotations}
+    def describe(found: Annotation) -> dict[str, Any]:
+        mention = {"spot": found.mention, **span(found), "link_probability": found.lp, "rho": found.rho}
+        entity = {"id": page_id(found.title, found.id), "title": found.title, **extras}
+        return mention | entity | ({"url": found.url} if found.url else {})
+
+    return map(describe, linker.annotate(text, 0, epsilon=epsilon, window=window))
 
 
-def _spot(linker: Linker, parameters: Parameters) -> dict[str, Any]:
+def _spot(linker: Linker, parameters: Parameters) -> Items:
     span = parameters.span_of(text := parameters.text())
-    return {"spots": [{"spot": found.mention, **span(found), "lp": found.lp} for found in linker.spot(text)]}
+    return ({"spot": found.mention, **span(found), "lp": found.lp} for found in linker.spot(text))
 
 
-def _rel(linker: Linker, parameters: Parameters) -> dict[str, Any]:
+def _rel(linker: Linker, parameters: Parameters) -> Items:
     entities = linker.index.entities
 
     def by_id(key: str) -> int | None:
@@ -141,9 +148,11 @@ def _rel(linker: Linker, parameters: Parameters) -> dict[str, Any]:
     for couple in parameters.values[kinds[0]]:
         if len(names := couple.split()) != 2:
             raise HTTPException(400, f"{couple[:80]!r} is not a pair; separate the two by a space, and use _ in titles")
+        if len(couple) > 2 * MAX_NAME:
+            raise HTTPException(400, f"{couple[:80]!r}... is too long for two titles")
         first, second = map(by_id if kinds == ["id"] else by_title, names)
         if first is None or second is None:
             result.append({"couple": " ".join(names), "err": f"unknown page {names[first is not None]}"})
         else:
             result.append({"couple": " ".join(names), "rel": linker.relatedness(first, second)})
-    return {"result": result}
+    return result
