@@ -15,8 +15,9 @@ import numpy as np
 from benchmarks.evaluation.wikispeedia import cut_documents
 from textent_dist import TextEnt, train
 from textent_dist.evaluation.entity_typing import evaluate_typing, find_rows
+from textent_dist.evaluation.queries import read_queries
 from textent_dist.evaluation.retrieval import rank_metrics
-from textent_dist.evaluation.task_files import read_queries, read_types
+from textent_dist.evaluation.task_files import read_types
 from textent_dist.update import update
 
 SEEDS = 5

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from tests.evaluation.world import DIM, TITLES, WORDS, labelled_rows, make_model
+from tests.evaluation.world import DIM, TITLES, WORDS, labelled_rows, make_model, write_tsv
 from textent_dist import UserError
+from textent_dist.corpus.readers import read_documents
 from textent_dist.evaluation import baselines
 from textent_dist.evaluation.classification.bags import Bagger, normalised
 from textent_dist.evaluation.classification.finetune import fine_tune, tuning_config
-from textent_dist.evaluation.classification.labelled import Labelled, read_splits
+from textent_dist.evaluation.classification.labelled import Labelled
 from textent_dist.evaluation.classification.network import Network
 from textent_dist.evaluation.classification.scores import classification_metrics
 from textent_dist.evaluation.classifier import Classifier
@@ -20,6 +21,7 @@ from textent_dist.evaluation.sources import open_subject
 from textent_dist.evaluation.tasks import Classification
 from textent_dist.kernels.backends import open_backend
 from textent_dist.linking import build_linker
+from textent_dist.model import TextEnt
 
 QUICK = ["epochs=4"]
 
@@ -130,6 +132,8 @@ def test_from_a_spreadsheet_to_a_spreadsheet(world, textent):
     result = textent("eval", "classify", world / "vectors.txt", "--data", world / "texts.tsv", *outputs, "--json")
     scores = json.loads(result.stdout)
     assert scores["accuracy"] == scores["tfidf_svm"]["accuracy"] == 1
+    assert scores["comparisons"][0]["scores"]["accuracy"] == {"difference": 0, "low": 0, "high": 0}
+    assert str(world) not in (world / "classifier" / "classifier.json").read_text()
     assert (world / "confusion.png").read_bytes().startswith(b"\x89PNG")
 
     (world / "new.csv").write_text("ID;Text\n-7;=riverb+riverc\n8;poeta poetd\n")
@@ -145,12 +149,37 @@ def test_from_a_spreadsheet_to_a_spreadsheet(world, textent):
 @pytest.mark.slow
 def test_a_linker_gives_plain_text_its_entities(world):
     linker = build_linker([world / "corpus.jsonl"], world / "linker")
-    (world / "plain.tsv").write_text("".join(f"{title.split()[0]}\tSee {title} now\n" for title in TITLES[:9] * 9))
+    (world / "plain.tsv").write_text(
+        "".join(f"{title.split()[0]}\tSee {title} at {n}\n" for n, title in enumerate(TITLES[:9] * 9))
+    )
     task = Classification.read(world / "plain.tsv", None, tuning_config("default", QUICK), linker=linker)
     assert task.run(baselines.of_model(make_model("entity")), 0)["accuracy"] == 1
 
 
+def test_test_texts_are_not_trained_on(tmp_path):
+    rows, tested = labelled_rows(30), labelled_rows(9, seed=1)
+    copies = [(label, f" {text.upper()}") for label, text in tested]
+    train, test = write_tsv(tmp_path / "a.tsv", rows + copies), write_tsv(tmp_path / "b.tsv", tested)
+    task = Classification.read(train, test, tuning_config())
+    assert task.train.texts == [text for _, text in rows] and len(task.test) == 9
+    with pytest.raises(UserError, match="test texts too"):
+        Classification.read(test, test, tuning_config())
+
+
 @pytest.mark.slow
-def test_fine_tuning_a_real_model_on_r8(shared_data, demo_model):
-    train, _ = read_splits(shared_data / "r8")
-    assert fine_tune(open_subject(str(demo_model)).model, train).summary["dev_accuracy"] > 0.95
+def test_a_real_models_vectors_help_to_classify_from_few_texts(demo_model, demo_dump):
+    """Three sentences of each article must tell which article a sentence is from. The control has the same words and
+    weights, but each word has another's vector."""
+    articles = [page for page in read_documents([demo_dump]) if len(page.text) > 30_000][:10]
+    sentences = {page.title: [part for part in page.text[:10_000].split(". ") if len(part) > 60] for page in articles}
+
+    def texts(part):
+        labels, texts = zip(*((title, text) for title, own in sentences.items() for text in own[part]), strict=True)
+        return Labelled(texts, labels, [()] * len(texts))
+
+    model = TextEnt.load(demo_model)
+    inputs = np.random.default_rng(0).permutation(model.tables["inputs"])
+    shuffled = TextEnt(model.vocabulary, model.tables | {"inputs": inputs}, model.config)
+    real, control = (accuracy(fine_tune(one, texts(slice(3))), texts(slice(3, None))) for one in (model, shuffled))
+    print(real, control)
+    assert real > control + 0.1

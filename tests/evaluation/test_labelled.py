@@ -1,3 +1,4 @@
+import io
 import json
 import tarfile
 from collections import Counter
@@ -36,7 +37,8 @@ def test_tables_as_people_save_them(tmp_path, name, content):
         ("a.tsv", "", "no labelled text"),
         ("a.zip", "PK", "unpack it"),
         ("a.jsonl", '{"text": ["x"], "label": "a"}\n', "line 1: the text is"),
-        ("a.tar.gz", "not an archive", "no tar archive"),
+        ("a.tar.gz", "not an archive", "is corrupt"),
+        ("a.tar", "not an archive", "no tar archive"),
     ],
 )
 def test_bad_files_are_explained(tmp_path, name, content, message):
@@ -101,6 +103,23 @@ def test_a_held_out_share_is_stratified_and_leaves_every_class(tmp_path):
     train, test = read_splits(write_tsv(tmp_path / "all.tsv", rows))
     assert Counter(test.labels) == {"planet": 20, "river": 20, "poet": 20}
     assert sorted([*train.texts, *test.texts]) == sorted(text for _, text in rows)
+
+
+def test_copies_of_a_text_are_held_out_together(tmp_path):
+    train, test = read_splits(write_tsv(tmp_path / "all.tsv", labelled_rows(30) * 3))
+    assert (len(train), len(test)) == (72, 18) and set(train.texts).isdisjoint(test.texts)
+
+
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME])
+def test_an_archive_that_unpacks_to_far_more_than_its_size_is_refused(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("textent_dist.evaluation.classification.labelled.MAX_RECORD", 1 << 20)
+    with tarfile.open(tmp_path / "texts.tar.gz", "w:gz") as archive:
+        for number in range(8):
+            member = tarfile.TarInfo(f"{number % 2}/{number}")
+            member.size, member.type = 1 << 19, kind
+            archive.addfile(member, io.BytesIO(bytes(member.size)))
+    with pytest.raises(UserError, match="unpacks to more than"):
+        read_splits(tmp_path / "texts.tar.gz")
 
 
 def test_entities_come_from_a_linked_file_by_text(tmp_path):

@@ -79,11 +79,40 @@ def test_the_length_of_the_vectors_does_not_matter():
     np.testing.assert_allclose(*logits, atol=1e-4)
 
 
-def test_a_missing_entity_gets_each_types_frequency():
-    labels = np.column_stack([np.arange(90) > 0, np.eye(3, dtype=bool)[np.arange(90) % 3]])
-    split = Split(make_model().entity_vectors, labels, np.ones(90, bool))
-    odds = np.exp(train_typer(split, split).logits(np.zeros((1, 16), np.float32))[0])
-    np.testing.assert_allclose(odds, [89.5 / 1.5, *[30.5 / 60.5] * 3], rtol=1e-5)
+def test_a_missing_entity_gets_no_type():
+    """A rare type whose dev examples are all missing would suit the missing entities best."""
+    model, types = make_model(), {title: [TOPICS[number % 3]] for number, title in enumerate(TITLES)}
+    train, dev, test = (dict(list(types.items())[first : first + 30]) for first in (0, 30, 60))
+    for name, split in (("train", train), ("dev", dev), ("test", test)):
+        split |= {f"Missing {name} {number}": ["comet"] for number in range(10)}
+    scores = entity_typing.evaluate_typing(model.entity_vectors, model.vocabulary.find_target, train, dev, test)
+    assert scores["items"]["sizes"][30:] == [1] * 10
+    for name in ("p_at_1", "bep", "best_f1", "accuracy", "macro_f1"):
+        assert scores[name] == pytest.approx(30 / 40 * scores["known_only"][name])
+    assert scores["known_only"]["macro_f1"] > 0.9
+
+
+def test_a_type_without_training_examples_is_never_assigned():
+    vectors, labels = random_case(2)
+    dev = Split(vectors.astype(np.float32), labels, np.ones(60, bool))
+    typer = train_typer(dev.take(~labels[:, 0]), dev)
+    assert not (typer.logits(dev.vectors) > typer.thresholds)[:, 0].any()
+
+
+def test_test_entities_are_not_trained_on_under_any_name(world):
+    files, model = [world / f"types.{split}.tsv" for split in SPLITS], baselines.of_model(make_model())
+    clean = Typing.read(*files).run(model, 0)
+    with files[0].open("a") as train:
+        train.writelines(f"{title.replace(' ', '_')}\tthing\n" for title in TITLES[60:])
+    leaky = Typing.read(*files).run(model, 0)
+    assert (leaky["overlap"], leaky["items"]) == (30, clean["items"])
+    with pytest.raises(UserError, match="every entity of the train set is in"):
+        Typing.read(files[2], files[1], files[2]).run(model, 0)
+
+
+def test_too_many_types_are_refused_before_they_are_scored(tmp_path):
+    with pytest.raises(UserError, match="20,000 distinct types"):
+        read_types(write_tsv(tmp_path / "types.tsv", ((f"e{n}", f"t{n}") for n in range(20_000))))
 
 
 def test_the_command_reports_both_settings_and_coverage(world, textent):
@@ -93,8 +122,8 @@ def test_the_command_reports_both_settings_and_coverage(world, textent):
     result = textent("eval", "typing", world / "vectors.txt", *files, "--json")
     scores = json.loads(result.stdout)
     assert scores["p_at_1"] == scores["bep"] == 30 / 40 and scores["known_only"]["p_at_1"] == 1
-    assert scores["micro_f1"] < 0.9 < scores["known_only"]["micro_f1"]
-    assert "30 of 40 test" in result.stderr
+    assert scores["known_only"]["micro_f1"] == 1 and scores["micro_f1"] == pytest.approx(2 * 60 / (60 + 70))
+    assert "30 of 40 test" in result.stderr and "the 10 test entities that it lacks" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -140,6 +169,22 @@ def test_types_are_completed_for_the_entities_without(world, textent):
     topics = [row for row in rows if row["type"] != "thing"]
     assert len(topics) >= 55 and all(row["title"].lower().startswith(row["type"]) for row in topics)
     assert all(0 < row["score"] <= 1 for row in rows)
+
+
+def test_completion_gives_no_type_to_an_entity_without_a_vector():
+    vectors = np.array(make_model().entity_vectors)
+    vectors[-1] = 0
+    types = {title: [title.split()[0]] for title in TITLES[:30]}
+    rows = complete_types(baselines.of_vectors(TITLES, vectors), types)
+    assert {row["title"] for row in rows} == set(TITLES[30:-1])
+
+
+def test_completion_does_not_write_over_its_input(world, textent):
+    types = world / "types.train.tsv"
+    result = textent(
+        "complete-types", world / "vectors.txt", "--types", types, "--out", types, "--overwrite", fails=True
+    )
+    assert "is an input too" in result.stderr
 
 
 @pytest.mark.parametrize(("count", "message"), [(3, "at least 10"), (90, "nothing to complete")])

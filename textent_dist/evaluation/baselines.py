@@ -1,6 +1,6 @@
-"""Other ways to give entities and texts vectors, in the form that the tasks score."""
+"""Models and their baselines, in the forms that the tasks score."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,8 @@ from textent_dist.corpus.document import Document
 from textent_dist.corpus.entities import Entities, Entity
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.evaluation.retrieval import Matrix
+from textent_dist.evaluation.bm25 import Bm25
+from textent_dist.evaluation.retrieval import Matrix, cosine_scores
 from textent_dist.model import TextEnt
 from textent_dist.runtime.errors import UserError, import_extra
 from textent_dist.training.init.word2vec import ENTITY_PREFIX, entity_name, read_word2vec
@@ -23,18 +24,22 @@ TRANSFORMER_CHARACTERS = 1500
 
 @dataclass(frozen=True)
 class Embedding:
-    titles: Iterable[str]
+    """Vectors of pages and texts in one space. As a `Ranker`, it scores by cosine."""
+
+    pages: Entities
     entities: Matrix
-    """A row for each title."""
-    find: Callable[[str], int | None]
+    """A row for each page."""
     encode: Callable[[Sequence[str]], Matrix]
     model: TextEnt | None = None
     """Where the vectors are tables of words and entities, which can be fine-tuned."""
 
+    def scores(self, texts: Sequence[str], entities: Sequence[Sequence[str]]) -> Iterator[np.ndarray]:
+        queries = self.encode(texts) if self.model is None else self.model.encode(texts, entities)
+        return cosine_scores(queries, self.entities)
+
 
 def of_model(model: TextEnt) -> Embedding:
-    vocabulary = model.vocabulary
-    return Embedding(vocabulary.targets, model.entity_vectors, vocabulary.find_target, model.encode, model)
+    return Embedding(model.vocabulary.target_entities, model.entity_vectors, model.encode, model)
 
 
 def word2vec(path: Path) -> Embedding:
@@ -64,16 +69,20 @@ def of_vectors(names: Sequence[str], vectors: np.ndarray) -> Embedding:
     return of_model(TextEnt(vocabulary, tables, config))
 
 
-def skipgram(corpus: Sequence[str], seed: int = 0) -> Embedding:
-    """The vectors that the paper's recipe starts from: its Skip-Gram-Wiki."""
+def skipgram(corpus: Sequence[str], seed: int = 0, scratch: Path | None = None) -> Embedding:
+    """The paper's Skip-Gram-Wiki: the vectors that initialise its model."""
     from textent_dist.corpus.prepare import prepare
     from textent_dist.training.config import load_config
     from textent_dist.training.init.skipgram import train_skipgram
 
     config = load_config("paper", ["corpus.min_inlinks=0"])
-    with TemporaryDirectory(prefix="textent-") as scratch:
-        data = prepare(list(corpus), Path(scratch, "data"), config.corpus)
-        return of_vectors(*train_skipgram(data, config.init, config.model.dim, seed, Path(scratch)))
+    with TemporaryDirectory(prefix="textent-", dir=scratch) as folder:
+        data = prepare(list(corpus), Path(folder, "data"), config.corpus)
+        return of_vectors(*train_skipgram(data, config.init, config.model.dim, seed, Path(folder)))
+
+
+def bm25(documents: Iterable[Document], language: str = "english") -> Bm25:
+    return Bm25(*articles_of(documents), language)
 
 
 def tfidf(documents: Iterable[Document]) -> Embedding:
@@ -81,11 +90,12 @@ def tfidf(documents: Iterable[Document]) -> Embedding:
     from scipy.sparse import csr_array
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    described, tokenizer = _described(documents), Tokenizer()
+    pages, articles = articles_of(documents)
+    tokenizer = Tokenizer()
     vectorizer = TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32)
-    terms = (tokenizer.words(page.text) + [entity_name(link.target) for link in page.links] for page in described)
+    terms = (tokenizer.words(page.text) + [entity_name(link.target) for link in page.links] for page in articles)
     matrix = csr_array(vectorizer.fit_transform(terms))
-    return _embedding(described, matrix, lambda texts: csr_array(vectorizer.transform(map(tokenizer.words, texts))))
+    return Embedding(pages, matrix, lambda texts: csr_array(vectorizer.transform(map(tokenizer.words, texts))))
 
 
 def truncated_svd(sparse: Embedding, dim: int = 300, seed: int = 0) -> Embedding:
@@ -93,15 +103,17 @@ def truncated_svd(sparse: Embedding, dim: int = 300, seed: int = 0) -> Embedding
     from sklearn.utils.extmath import randomized_svd
 
     matrix, encode = sparse.entities, sparse.encode
-    axes = np.ascontiguousarray(randomized_svd(matrix, min(dim, *matrix.shape), n_iter=5, random_state=seed)[2].T)
-    return Embedding(sparse.titles, unit_rows(matrix @ axes), sparse.find, lambda texts: encode(texts) @ axes)
+    _, _, components = randomized_svd(matrix, min(dim, *matrix.shape), n_iter=5, random_state=seed)
+    axes = np.ascontiguousarray(components.T)  # [terms, dim]
+    return Embedding(sparse.pages, unit_rows(matrix @ axes), lambda texts: encode(texts) @ axes)
 
 
 def sentence_transformer(documents: Iterable[Document], name: str) -> Embedding:
     """A pretrained transformer, by its folder or Hub name, over the start of each document."""
     if not name:
         raise UserError("transformer: needs a folder or a Hub name, as in transformer:sentence-transformers/LaBSE")
-    described, library = _described(documents), import_extra("sentence_transformers", "baselines")
+    pages, articles = articles_of(documents)
+    library = import_extra("sentence_transformers", "baselines")
     try:
         model = library.SentenceTransformer(name)
     except (OSError, ValueError) as error:
@@ -111,16 +123,21 @@ def sentence_transformer(documents: Iterable[Document], name: str) -> Embedding:
     def encode(texts: Sequence[str]) -> np.ndarray:
         return model.encode(list(texts), normalize_embeddings=True, show_progress_bar=False)
 
-    return _embedding(described, encode([page.text[:TRANSFORMER_CHARACTERS] for page in described]), encode)
+    return Embedding(pages, encode([page.text[:TRANSFORMER_CHARACTERS] for page in articles]), encode)
 
 
-def _described(documents: Iterable[Document]) -> list[Document]:
-    described = [document for document in documents if document.redirect is None and not document.disambiguation]
-    if not any(Tokenizer().words(document.text) for document in described):
+def articles_of(documents: Iterable[Document]) -> tuple[Entities, list[Document]]:
+    """The pages that a baseline ranks, and their documents. As in a model, a redirect finds the page it points to."""
+    articles: list[Document] = []
+    redirects: dict[str, list[str]] = {}
+    for document in documents:
+        if document.redirect is not None:
+            redirects.setdefault(document.redirect, []).append(document.title)
+        elif not document.disambiguation:
+            articles.append(document)
+    if not any(Tokenizer().words(page.text) for page in articles):
         raise UserError("the corpus holds no text; check --corpus")
-    return described
-
-
-def _embedding(documents: list[Document], vectors: Matrix, encode: Callable[[Sequence[str]], Matrix]) -> Embedding:
-    entities = Entities.from_list(Entity(page.title, page.id, page.url, page.aliases) for page in documents)
-    return Embedding(entities.titles, vectors, entities.find, encode)
+    entities = (
+        Entity(page.title, page.id, page.url, [*page.aliases, *redirects.get(page.title, ())]) for page in articles
+    )
+    return Entities.from_list(entities), articles

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from textent_dist.evaluation.adam import Adam
+from textent_dist.evaluation.intervals import ITEMS, Items, Scores, weighted_means, whole_set_scores
 from textent_dist.runtime.errors import UserError
 
 HIDDEN_UNITS = 200
@@ -31,25 +33,24 @@ class Split(NamedTuple):
     labels: np.ndarray
     """bool [entities, types]"""
     known: np.ndarray
-    """bool [entities]: whether the model has the entity. If not, its vector is zero."""
+    """bool [entities]: whether the model has the entity, with a vector that is not zero."""
 
-    def only_known(self) -> "Split":
-        return Split(*(array[self.known] for array in self))
+    def take(self, chosen: np.ndarray) -> "Split":
+        return Split(*(array[chosen] for array in self))
 
 
 @dataclass(frozen=True)
 class Typer:
     hidden: np.ndarray
+    """float32 [d, hidden units]"""
     output: np.ndarray
-    priors: np.ndarray
-    """The logits of a zero vector: how common each type is. The MLP has no bias, so it would give every type even
-    odds, and a model that lacks entities would drown in false types."""
+    """float32 [hidden units, types]"""
     thresholds: np.ndarray
     """A type is assigned where its logit is above this."""
     epoch: int
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
-        return np.where(vectors.any(1, keepdims=True), np.tanh(vectors @ self.hidden) @ self.output, self.priors)
+        return np.tanh(vectors @ self.hidden) @ self.output
 
 
 def type_names(*splits: Types) -> list[str]:
@@ -68,7 +69,7 @@ def make_split(types: Types, names: Sequence[str], entities: np.ndarray, find: C
     rows = find_rows(types, find)
     vectors = np.zeros((len(types), entities.shape[1]), np.float32)
     vectors[rows >= 0] = entities[rows[rows >= 0]]
-    return Split(vectors, labels, rows >= 0)
+    return Split(vectors, labels, np.count_nonzero(vectors, axis=1) > 0)
 
 
 def find_rows(titles: Iterable[str], find: Callable[[str], int | None]) -> np.ndarray:
@@ -84,25 +85,44 @@ def evaluate_typing(
     seed: int = 0,
     rescale: bool = True,
 ) -> dict:
-    """Test scores over all entities, missing ones as zero vectors; under `known_only`, over those the model has."""
+    """Test scores over all entities, and under `known_only` over those that the model has.
+
+    An entity that the model lacks gets no type, and so is wrong by every score.
+    """
     names = type_names(train, dev, test)
-    splits = {"train": train, "dev": dev, "test": test}
-    whole = {part: make_split(types, names, entities, find) for part, types in splits.items()}
-    for part, split in whole.items():
+    types = {"train": train, "dev": dev, "test": test}
+    splits = {part: make_split(own, names, entities, find) for part, own in types.items()}
+    for part, split in splits.items():
         if not split.known.any():
-            example = next(iter(splits[part]))
+            example = next(iter(types[part]))
             raise UserError(f"the model has no entity of the {part} set (such as {example!r}); check both")
-    scores = known_only = score_typing(list(whole.values()), seed, rescale)
-    if not all(split.known.all() for split in whole.values()):
-        known_only = score_typing([split.only_known() for split in whole.values()], seed, rescale)
-    coverage = {part: {"known": int(split.known.sum()), "total": len(split.known)} for part, split in whole.items()}
-    return {**scores, "known_only": known_only, "coverage": coverage}
+    coverage = {part: {"known": int(split.known.sum()), "total": len(split.known)} for part, split in splits.items()}
 
+    # By row, since two titles can name one entity. The test set stays whole, so that models compare on the same items.
+    rows = {part: find_rows(own, find) for part, own in types.items()}
+    fitted, overlap = {}, 0
+    for part, later in (("train", ("dev", "test")), ("dev", ("test",))):
+        shared = np.isin(rows[part], np.concatenate([rows[name] for name in later])) & splits[part].known
+        fitted[part] = splits[part].take(splits[part].known & ~shared)
+        overlap += int(shared.sum())
+        if not len(fitted[part].labels):
+            raise UserError(
+                f"every entity of the {part} set is in the {' or '.join(later)} set too, which would flatter the "
+                "scores; give each split entities of its own"
+            )
 
-def score_typing(splits: Sequence[Split], seed: int, rescale: bool) -> dict[str, float]:
-    train, dev, test = splits
-    typer = train_typer(train, dev, seed, rescale)
-    return {**typing_metrics(typer.logits(test.vectors), test.labels, typer.thresholds), "epoch": typer.epoch}
+    typer = train_typer(fitted["train"], fitted["dev"], seed, rescale)
+    tested = splits["test"]
+    items = typing_items(typer.logits(tested.vectors), tested.labels, typer.thresholds, tested.known)
+    known_items = {name: np.compress(tested.known, values).tolist() for name, values in items.items()}
+    return {
+        **whole_set_scores(items, typing_scores),
+        "epoch": typer.epoch,
+        "known_only": {**whole_set_scores(known_items, typing_scores), "epoch": typer.epoch},
+        "coverage": coverage,
+        "overlap": overlap,
+        ITEMS: items,
+    }
 
 
 def precision_at_1(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -120,10 +140,6 @@ def _hits(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.take_along_axis(labels, np.argsort(-scores, axis=1, kind="stable"), 1).cumsum(1)
 
 
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 0.5 * np.tanh(0.5 * logits) + 0.5
-
-
 def train_typer(
     train: Split,
     dev: Split,
@@ -139,46 +155,67 @@ def train_typer(
     spread = math.sqrt(np.square(train.vectors[train.known]).mean(dtype=np.float64))
     scale = COMMON_SCALE / spread if rescale and spread else 1.0
     patience = max(PATIENCE_EPOCHS, PATIENCE_STEPS * BATCH_SIZE / len(train.labels))
-    priors = np.log((train.labels.sum(0) + 0.5) / ((~train.labels).sum(0) + 0.5)).astype(np.float32)
-    best, best_precision = Typer(hidden, output, priors, np.zeros(0), 0), -1.0
+    best, best_precision = Typer(hidden, output, np.zeros(0), 0), -1.0
     with threadpool_limits(1):  # these products are too small to share
         for epoch in range(1, MAX_EPOCHS + 1):
             order = random.permutation(len(train.labels))
             for rows in np.split(order, range(BATCH_SIZE, len(order), BATCH_SIZE)):
                 inputs = scale * train.vectors[rows]
                 units = np.tanh(inputs @ hidden)
-                errors = sigmoid(units @ output) - train.labels[rows]
+                errors = expit(units @ output) - train.labels[rows]
                 hidden_adam.step(inputs.T @ ((errors @ output.T) * (1 - units * units)))
                 output_adam.step(units.T @ errors)
-            current = Typer(scale * hidden, output.copy(), priors, best.thresholds, epoch)
+            current = Typer(scale * hidden, output.copy(), best.thresholds, epoch)
             precision = criterion(current.logits(dev.vectors), dev.labels)
             if precision >= best_precision:
                 best, best_precision = current, precision
             elif epoch - best.epoch >= patience:
                 break
-    return replace(best, thresholds=best_thresholds(best.logits(dev.vectors), dev.labels))
+    thresholds = best_thresholds(best.logits(dev.vectors), dev.labels)
+    # A type without training examples has arbitrary logits, and its best cut could give it to nearly every entity.
+    return replace(best, thresholds=np.where(train.labels.any(0), thresholds, np.inf))
 
 
 def best_thresholds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each type, the cut with the best F1, midway between two scores. A type without examples is cut at 0."""
-    order = np.argsort(-logits, axis=0, kind="stable")
+    order = np.argsort(-logits, axis=0, kind="stable")  # [entities, types], as are the next four
     ranked = np.take_along_axis(logits.astype(np.float64), order, 0)
     following = np.vstack([ranked[1:], ranked[-1:] - 1])
     hits = np.take_along_axis(labels, order, 0).cumsum(0)
     f1 = 2 * hits / (np.arange(1, len(hits) + 1)[:, None] + hits[-1])
-    cuts = np.where(ranked > following, f1, -1).argmax(0), np.arange(labels.shape[1])
+    best_places = np.where(ranked > following, f1, -1).argmax(0)  # no cut can part equal scores
+    cuts = best_places, np.arange(labels.shape[1])
     return np.where(hits[-1] > 0, (ranked[cuts] + following[cuts]) / 2, 0)
 
 
 def typing_metrics(scores: np.ndarray, labels: np.ndarray, thresholds: np.ndarray) -> dict[str, float]:
-    """Every entity has a type. `best_f1` is the best F1 over all cut-offs, which the authors' code reports as BEP."""
-    hits, gold, assigned = _hits(scores, labels), labels.sum(1), scores > thresholds
-    right, sizes = (assigned & labels).sum(1), assigned.sum(1) + gold
-    return {
-        "p_at_1": precision_at_1(scores, labels),
-        "bep": break_even(scores, labels),
-        "best_f1": float((2 * hits / (np.arange(1, labels.shape[1] + 1) + gold[:, None])).max(1).mean()),
-        "accuracy": float((assigned == labels).all(1).mean()),
-        "micro_f1": float(2 * right.sum() / sizes.sum()),
-        "macro_f1": float(np.mean(2 * right / sizes)),
+    """The scores of entities that the model all has."""
+    return whole_set_scores(typing_items(scores, labels, thresholds, np.ones(len(labels), bool)), typing_scores)
+
+
+def typing_items(scores: np.ndarray, labels: np.ndarray, thresholds: np.ndarray, known: np.ndarray) -> Items:
+    """Each entity's own scores. Every entity has a true type, and one that is not `known` is assigned none.
+
+    `best_f1` is the best F1 over all cut-offs, which the authors' code reports as BEP.
+    """
+    hits = _hits(scores, labels) * known[:, None]  # [entities, length of the list]
+    assigned = (scores > thresholds) & known[:, None]
+    gold = labels.sum(1)
+    sizes = assigned.sum(1) + gold
+    f1_by_length = 2 * hits / (np.arange(1, labels.shape[1] + 1) + gold[:, None])
+    items = {
+        "p_at_1": hits[:, 0],
+        "bep": hits[np.arange(len(gold)), gold - 1] / gold,
+        "best_f1": f1_by_length.max(1),
+        "accuracy": (assigned == labels).all(1),
+        "macro_f1": 2 * (assigned & labels).sum(1) / sizes,
+        "sizes": sizes,
     }
+    return {name: values.tolist() for name, values in items.items()}
+
+
+def typing_scores(items: Items, weights: np.ndarray) -> Scores:
+    """The scores on each sample of the entities of `typing_items`. See `intervals.Scorer`."""
+    scores = weighted_means({name: values for name, values in items.items() if name != "sizes"}, weights)
+    # Micro F1 is the mean of the entities' F1, each weighted by its number of true and assigned types.
+    return scores | weighted_means({"micro_f1": items["macro_f1"]}, weights * np.asarray(items["sizes"]))

@@ -7,25 +7,34 @@ from textent_dist.corpus.readers import read_documents
 from textent_dist.evaluation import baselines
 from textent_dist.evaluation.baselines import Embedding
 from textent_dist.evaluation.classification.text_baselines import TEXT_BASELINES
+from textent_dist.evaluation.retrieval import Ranker
 from textent_dist.model import TextEnt
 from textent_dist.runtime.errors import UserError
 
-Subject = Embedding | str
-"""What a task scores: vectors, or the name of one of `TEXT_BASELINES`."""
+Subject = Embedding | Ranker | str
+"""What a task scores: vectors, something that only ranks pages, or the name of one of `TEXT_BASELINES`."""
 
-_TRANSFORMER = "transformer:"
+TRANSFORMER = "transformer:"
+_BM25 = "bm25:"
 
 
 def needs_corpus(source: str) -> bool:
-    return source in ("tfidf", "svd", "skipgram") or source.startswith(_TRANSFORMER)
+    return source in ("bm25", "tfidf", "svd", "skipgram") or source.startswith((TRANSFORMER, _BM25))
 
 
 def is_baseline(source: str) -> bool:
     return needs_corpus(source) or source in TEXT_BASELINES
 
 
-def open_subject(source: str, corpus: Sequence[str] = ()) -> Subject:
-    """A baseline's name wins over a folder of that name, which is then written `./svd`."""
+def model_of(subject: Subject) -> TextEnt | None:
+    return subject.model if isinstance(subject, Embedding) else None
+
+
+def open_subject(source: str, corpus: Sequence[str] = (), scratch: Path | None = None) -> Subject:
+    """A baseline's name wins over a folder of that name, which is then written `./svd`.
+
+    Temporary files go in the folder `scratch`, or else in the system's.
+    """
     if source in TEXT_BASELINES:
         return source
     if not needs_corpus(source):
@@ -34,8 +43,11 @@ def open_subject(source: str, corpus: Sequence[str] = ()) -> Subject:
     if not corpus:
         raise UserError(f"the baseline {source} is built from a knowledge base; name one with --corpus")
     if source == "skipgram":
-        return baselines.skipgram(corpus)
-    if source.startswith(_TRANSFORMER):
-        return baselines.sentence_transformer(read_documents(corpus), source.removeprefix(_TRANSFORMER))
-    sparse = baselines.tfidf(read_documents(corpus))
+        return baselines.skipgram(corpus, scratch=scratch)
+    documents = read_documents(corpus)
+    if source == "bm25" or source.startswith(_BM25):
+        return baselines.bm25(documents, source.partition(":")[2].lower() or "english")
+    if source.startswith(TRANSFORMER):
+        return baselines.sentence_transformer(documents, source.removeprefix(TRANSFORMER))
+    sparse = baselines.tfidf(documents)
     return baselines.truncated_svd(sparse) if source == "svd" else sparse

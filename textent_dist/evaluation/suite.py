@@ -1,20 +1,24 @@
 """Run models × tasks × seeds in parallel, keep each result as it arrives, and report them all."""
 
 import hashlib
+import io
 import json
 import statistics
 from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from textent_dist.evaluation import trec
 from textent_dist.evaluation.baselines import of_model
 from textent_dist.evaluation.report import render_report
-from textent_dist.evaluation.sources import Subject, is_baseline, needs_corpus, open_subject
+from textent_dist.evaluation.sources import TRANSFORMER, Subject, is_baseline, model_of, needs_corpus, open_subject
 from textent_dist.evaluation.suite_file import Suite, read_suite
-from textent_dist.evaluation.tasks import NotApplicableError, Task
-from textent_dist.io.atomic import atomic_path
+from textent_dist.evaluation.tasks import Nearest, NotApplicableError, Retrieval, Task, Typing, compare, without_items
+from textent_dist.io.atomic import PARTIAL, atomic_path, remove
 from textent_dist.io.checksums import file_sha256
+from textent_dist.io.outputs import claim, scratch_folder
 from textent_dist.io.stored import StoredFormat
 from textent_dist.model import TextEnt
 from textent_dist.model.store import MODEL
@@ -22,48 +26,90 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers, map_partitions
 from textent_dist.runtime.progress import Progress, log
 
-RESULTS = StoredFormat("suite", 1, "results.json")
+RESULTS = StoredFormat("suite", 2, "results.json")
 REPORT = "report.html"
 FINISHED = "finished"
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Part of each finished result's name: raise it when the same model and task come to give another result."""
+_SKIPPED, _TREC_FILES = "skipped", "trec_files"
+
+
+class Source(NamedTuple):
+    name: str
+    """A path, or a baseline."""
+    corpus: tuple[str, ...]
+    """What the baseline is built from."""
 
 
 class Run(NamedTuple):
-    source: str
+    source: Source
     task: tuple[str, str]
     seed: int
 
 
 def run_suite(path: Path, out: Path, workers: Workers = Workers()) -> dict[str, Any]:  # noqa: B008
     """Fill the folder `out`, and return the content of its results file. What is finished there is not run again."""
-    if out.exists() and not (out / FINISHED).is_dir() and (out.is_file() or any(out.iterdir())):
-        raise UserError(f"{out} holds something other than a suite's results; choose another --out")
-    suite = read_suite(path)
-    cells = {
-        (key, name): [
-            Run(sources[seed % len(sources)], key, seed)
-            for seed in range(suite.seeds if task.seeded else min(suite.seeds, len(sources)))
-        ]
-        for key, task in suite.tasks.items()
-        for name, sources in suite.models.items()
-    }
-    files = _result_files(suite, [run for runs in cells.values() for run in runs], out / FINISHED)
-    (out / FINISHED).mkdir(parents=True, exist_ok=True)
-    _run_missing(suite, files, workers)
+    _check_folder(out)
+    with claim(out):
+        for partial in [*out.glob(f"{PARTIAL}*"), *out.glob(f"{FINISHED}/{PARTIAL}*")]:
+            remove(partial)
+        suite = read_suite(path)
+        cells = {(key, model): _runs_of(suite, key, model) for key in suite.tasks for model in suite.models}
+        files = _result_files(suite, [run for runs in cells.values() for run in runs], out / FINISHED)
+        (out / FINISHED).mkdir(parents=True, exist_ok=True)
+        _run_missing(suite, files, out, workers)
 
-    results: dict[str, Any] = {}
-    for ((kind, task), name), runs in cells.items():
-        if outcomes := [outcome for run in runs if (outcome := _read_result(files[run]))]:
-            results.setdefault(kind, {}).setdefault(task, {})[name] = _summary(outcomes)
-    if not results:
-        raise UserError(f"{path}: none of its models is of a kind that can do one of its tasks; add a trained model")
-    content = {"title": suite.title, "seeds": suite.seeds, "results": results}
-    with atomic_path(out / REPORT) as partial:
-        partial.write_text(render_report(content), encoding="utf-8")
-    with atomic_path(out / RESULTS.file) as partial:
-        partial.write_text(RESULTS.text(content), encoding="utf-8")
+        content = {"title": suite.title, "seeds": suite.seeds, "results": {}, "comparisons": {}, _SKIPPED: []}
+        for key in suite.tasks:
+            outcomes = {model: [_read_result(files[run]) for run in cells[key, model]] for model in suite.models}
+            _add_task(content, key, suite.tasks[key], outcomes, path)
+        for name, text in ((REPORT, render_report(content)), (RESULTS.file, RESULTS.text(content))):
+            _write(out / name, text)
     return content
+
+
+def _check_folder(out: Path) -> None:
+    """A suite writes into its folder in place, so that folder must be new, empty or a suite's."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    has_runs = (out / FINISHED).is_dir()
+    try:
+        RESULTS.read(out)
+    except UserError:
+        is_unreported = not (out / RESULTS.file).exists()
+        if not (has_runs and is_unreported):
+            raise UserError(f"{out} holds something other than a suite's results; choose another --out") from None
+
+
+def _runs_of(suite: Suite, key: tuple[str, str], model: str) -> list[Run]:
+    """Every source of a model runs at least once. A task that has randomness runs at least once for each seed."""
+    corpus = tuple(suite.corpora[key])
+    sources = [Source(name, corpus if needs_corpus(name) else ()) for name in suite.models[model]]
+    count = max(len(sources), suite.seeds if suite.tasks[key].seeded else 1)
+    return [Run(sources[seed % len(sources)], key, seed) for seed in range(count)]
+
+
+def _add_task(
+    content: dict[str, Any], key: tuple[str, str], task: Task, outcomes: Mapping[str, Sequence[dict]], path: Path
+) -> None:
+    """Put one task's scores, comparisons and skipped models in `content`. `outcomes` are each model's runs."""
+    kind, name = key
+    scored = {model: kept for model, runs in outcomes.items() if (kept := [run for run in runs if _SKIPPED not in run])}
+    reasons = {model: run[_SKIPPED] for model, runs in outcomes.items() for run in runs if _SKIPPED in run}
+    if not scored and (not isinstance(task, Nearest) or task.requested):
+        why = "; ".join(f"{model}: {reason}" for model, reason in reasons.items())
+        raise UserError(f"{path}: no model can do [{kind}.{name}] ({why}); add one that can, or remove the task")
+    if scored:
+        content["results"].setdefault(kind, {})[name] = {model: _summary(runs) for model, runs in scored.items()}
+    if isinstance(task, Nearest):
+        return
+    content["comparisons"].setdefault(kind, {})[name] = compare(task, scored)
+    for model, reason in reasons.items():
+        log.warning("%s skips [%s.%s]: %s", model, kind, name, reason)
+        content[_SKIPPED].append({"kind": kind, "task": name, "model": model, "reason": reason})
+    if isinstance(task, Typing | Retrieval):
+        for model, runs in scored.items():
+            log.info("%s on [%s.%s]: %s", model, kind, name, task.describe_coverage(runs[0]))
 
 
 def _result_files(suite: Suite, runs: Sequence[Run], folder: Path) -> dict[Run, Path]:
@@ -71,63 +117,98 @@ def _result_files(suite: Suite, runs: Sequence[Run], folder: Path) -> dict[Run, 
     tasks = {key: _digest(task) for key, task in suite.tasks.items()}
 
     @cache
-    def identity(source: str) -> Any:
-        if is_baseline(source):
-            return [source, *map(identity, suite.corpus if needs_corpus(source) else ())]
-        path = Path(source)
-        # A model's own file lists the checksums of the rest.
-        files = [path / MODEL.file] if (path / MODEL.file).is_file() else [path, *sorted(path.rglob("*"))]
-        return [file_sha256(file) for file in files if file.is_file()]
+    def checksums(name: str) -> Any:
+        path = Path(name)
+        if (path / MODEL.file).is_file():
+            return file_sha256(path / MODEL.file)  # it lists the checksums of the rest
+        if not path.is_dir():
+            return file_sha256(path) if path.is_file() else None
+        # The names count too, since pages take their titles from them.
+        files = (file for file in sorted(path.rglob("*")) if file.is_file())
+        return {str(file.relative_to(path)): file_sha256(file) for file in files}
 
-    names = {run: _digest([METHOD_VERSION, identity(run.source), tasks[run.task], run.seed]) for run in runs}
-    return {run: folder / f"{name}.json" for run, name in names.items()}
+    def identity(source: Source) -> Any:
+        if not is_baseline(source.name):
+            return checksums(source.name)
+        weights = [source.name.removeprefix(TRANSFORMER)] if source.name.startswith(TRANSFORMER) else []
+        return [source.name, *map(checksums, filter(None, [*source.corpus, *weights]))]
+
+    method = METHOD_VERSION, version("textent-dist")
+    return {run: folder / f"{_digest([method, identity(run.source), tasks[run.task], run.seed])}.json" for run in runs}
 
 
 def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, default=vars).encode()).hexdigest()[:24]
 
 
-def _run_missing(suite: Suite, files: Mapping[Run, Path], workers: Workers) -> None:
-    missing = [run for run, file in files.items() if not file.exists()]
+def _run_missing(suite: Suite, files: Mapping[Run, Path], out: Path, workers: Workers) -> None:
+    missing = [run for run, file in files.items() if not _is_finished(file, out)]
     if len(missing) < len(files):
         log.info("%d of %d runs are finished already", len(files) - len(missing), len(files))
     if not missing:
         return
-    subjects = {source: _open(source, suite, workers) for source in dict.fromkeys(run.source for run in missing)}
+    with scratch_folder(out) as scratch:
+        subjects = {source: _open(source, scratch, workers) for source in dict.fromkeys(run.source for run in missing)}
     with Progress("Evaluating", len(missing), "runs") as progress:
         outcomes = map_partitions(_run, missing, shared=(subjects, suite.tasks), workers=workers)
-        for run, outcome in zip(missing, outcomes, strict=True):
-            with atomic_path(files[run]) as partial:
-                partial.write_text(json.dumps(outcome))
+        for run, (result, trec_texts) in zip(missing, outcomes, strict=True):
+            for suffix, text in trec_texts.items():
+                file = files[run].with_suffix(suffix)
+                _write(file, text)
+                result.setdefault(_TREC_FILES, []).append(file.relative_to(out).as_posix())
+            _write(files[run], json.dumps(result))
             progress.advance(1)
 
 
-def _open(source: str, suite: Suite, workers: Workers) -> Subject:
-    subject = open_subject(source, suite.corpus)
-    if workers.ray and not isinstance(subject, str) and subject.model is not None and subject.model.path:
+def _is_finished(file: Path, out: Path) -> bool:
+    return file.exists() and all((out / name).exists() for name in _read_result(file).get(_TREC_FILES, ()))
+
+
+def _write(file: Path, text: str) -> None:
+    with atomic_path(file) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def _open(source: Source, scratch: Path, workers: Workers) -> Subject | None:
+    """None for a baseline that has no corpus: only the suite's other tasks bring their own."""
+    if needs_corpus(source.name) and not source.corpus:
+        return None
+    subject = open_subject(source.name, source.corpus, scratch)
+    if workers.ray and (model := model_of(subject)) is not None and model.path:
         # A saved model would travel as its path, which other nodes may not see. Its arrays go to the object store.
-        return of_model(TextEnt(subject.model.vocabulary, subject.model.tables, subject.model.config))
+        return of_model(TextEnt(model.vocabulary, model.tables, model.config))
     return subject
 
 
-def _run(shared: tuple[Mapping[str, Subject], Mapping[tuple[str, str], Task]], run: Run) -> dict | None:
+def _run(
+    shared: tuple[Mapping[Source, Subject | None], Mapping[tuple[str, str], Task]], run: Run
+) -> tuple[dict, dict[str, str]]:
+    """The result, and the texts of its TREC files by suffix: a worker on Ray may not see the suite's folder."""
     subjects, tasks = shared
+    subject, task = subjects[run.source], tasks[run.task]
+    if subject is None:
+        return {_SKIPPED: 'this baseline is built from a knowledge base; name one at the top, as corpus = "FILE"'}, {}
     try:
-        return tasks[run.task].run(subjects[run.source], run.seed)
-    except NotApplicableError:
-        return None
+        if not isinstance(task, Retrieval):
+            return task.run(subject, run.seed), {}
+        streams = {suffix: io.StringIO() for suffix in trec.SUFFIXES}
+        result = task.run(subject, run.seed, trec.TrecFiles(*streams.values()))
+        return result, {suffix: stream.getvalue() for suffix, stream in streams.items()}
+    except NotApplicableError as error:
+        return {_SKIPPED: str(error)}, {}
     except UserError as error:
-        raise UserError(f"{run.source} on [{'.'.join(run.task)}]: {error}") from None
+        raise UserError(f"{run.source.name} on [{'.'.join(run.task)}]: {error}") from None
 
 
-def _read_result(file: Path) -> dict | None:
+def _read_result(file: Path) -> dict:
     try:
-        return json.loads(file.read_text())
-    except ValueError:
+        return dict(json.loads(file.read_bytes()))
+    except (TypeError, ValueError):
         raise UserError(f"{file} is damaged; delete it, and run the suite again") from None
 
 
 def _summary(runs: Sequence[dict]) -> dict[str, Any]:
+    runs = list(map(without_items, runs))
     return {"mean": _over(runs, statistics.fmean), "spread": _over(runs, _spread), "runs": runs}
 
 

@@ -8,20 +8,21 @@ from typing import Any
 
 from textent_dist.evaluation.classification.finetune import tuning_config
 from textent_dist.evaluation.classification.labelled import Columns
+from textent_dist.evaluation.queries import baseline_corpus
 from textent_dist.evaluation.sources import is_baseline, needs_corpus
 from textent_dist.evaluation.tasks import Classification, Nearest, Retrieval, Task, Typing
 from textent_dist.io.files import read_toml
 from textent_dist.model.textent import EntityLinker
 from textent_dist.runtime.errors import UserError, suggestion
 
-DEFAULT_SEEDS = 3
+DEFAULT_SEEDS, MAX_SEEDS = 3, 1000
 _SHOWN_QUERIES = 5
 _TYPE_NAMES = {str: "text in quotes", int: "a whole number", bool: "true or false", dict: "a [table]", list: "text"}
 _TOP = {"title": str, "seeds": int, "corpus": list, "linker": str, "nearest": list, "models": dict}
 # Each task's first dictionary is required.
 _TASKS: dict[str, tuple[dict[str, type], dict[str, type]]] = {
     "typing": ({"train": str, "dev": str, "test": str}, {"rescale": bool}),
-    "retrieval": ({"queries": str}, {}),
+    "retrieval": ({"queries": str}, {"split": str}),
     "classification": (
         {"data": str},
         {"test": str, "links": str, "text_column": str, "label_column": str, "recipe": str, "set": list},
@@ -33,25 +34,24 @@ _TASKS: dict[str, tuple[dict[str, type], dict[str, type]]] = {
 class Suite:
     title: str
     seeds: int
-    corpus: list[str]
     models: dict[str, list[str]]
     """By name. Seeds take a name's sources in turn, so that these can be several runs of training."""
     tasks: dict[tuple[str, str], Task]
     """By kind and name."""
+    corpora: dict[tuple[str, str], list[str]]
+    """For each task, the files that its baselines are built from."""
 
 
 def read_suite(path: Path) -> Suite:
     top = _checked(read_toml(path), str(path), {"models": dict}, _TOP | dict.fromkeys(_TASKS, dict))
     seeds, folder = top.get("seeds", DEFAULT_SEEDS), path.parent
-    if seeds < 1:
-        raise UserError(f"{path}: seeds is {seeds}; choose 1 or more")
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise UserError(f"{path}: seeds is {seeds}; choose from 1 to {MAX_SEEDS:,}")
     corpus = [_existing(folder, name, f"{path}: corpus") for name in top.get("corpus", [])]
     models = {}
     for name, written in top["models"].items():
         place = f"{path}: the model {name}"
         sources = _typed(written, list, place)
-        if not corpus and any(map(needs_corpus, sources)):
-            raise UserError(f'{place} is built from a knowledge base; name one at the top, as corpus = "FILE"')
         models[name] = [source if is_baseline(source) else _existing(folder, source, place) for source in sources]
     settings = {
         (kind, name): _checked(values, f"{path}: [{kind}.{name}]", *keys)
@@ -64,16 +64,27 @@ def read_suite(path: Path) -> Suite:
     if top.get("classification") and ["tfidf-svm"] not in models.values():
         models.setdefault("TF-IDF SVM", ["tfidf-svm"])
 
+    corpora = {
+        key: baseline_corpus(_beside(folder, values["queries"]), corpus) if key[0] == "retrieval" else corpus
+        for key, values in settings.items()
+    }
+    for name, sources in models.items():
+        if any(map(needs_corpus, sources)) and not (corpus or any(corpora.values())):
+            raise UserError(
+                f'{path}: the model {name} is built from a knowledge base; name one at the top, as corpus = "FILE"'
+            )
+
     linker = None
     if "linker" in top:
         from textent_dist.linking import Linker
 
         linker = Linker.load(_beside(folder, top["linker"]))
     tasks = {key: _read_task(key[0], values, folder, linker) for key, values in settings.items()}
-    queries = [text for task in tasks.values() if isinstance(task, Retrieval) for text in task.texts[:_SHOWN_QUERIES]]
+    queries = [text for task in tasks.values() if isinstance(task, Retrieval) for text in task.queries.texts]
     if texts := top.get("nearest", queries[:_SHOWN_QUERIES]):
-        tasks["nearest", "sentences"] = Nearest.read(texts, linker)
-    return Suite(top.get("title", path.stem), seeds, corpus, models, tasks)
+        tasks["nearest", "sentences"] = Nearest.read(texts, linker, requested="nearest" in top)
+        corpora["nearest", "sentences"] = corpus
+    return Suite(top.get("title", path.stem), seeds, models, tasks, corpora)
 
 
 def _read_task(kind: str, values: dict[str, Any], folder: Path, linker: EntityLinker | None) -> Task:
@@ -81,7 +92,7 @@ def _read_task(kind: str, values: dict[str, Any], folder: Path, linker: EntityLi
         train, dev, test = (_beside(folder, values[split]) for split in ("train", "dev", "test"))
         return Typing.read(train, dev, test, values.get("rescale", True))
     if kind == "retrieval":
-        return Retrieval.read(_beside(folder, values["queries"]), linker)
+        return Retrieval.read(_beside(folder, values["queries"]), linker, values.get("split"))
     test_file, links = (_beside(folder, values[key]) if key in values else None for key in ("test", "links"))
     config = tuning_config(values.get("recipe", "default"), values.get("set", ()))
     columns = Columns(values.get("text_column", "text"), values.get("label_column", "label"))
@@ -116,6 +127,7 @@ def _typed(value: Any, kind: type, place: str) -> Any:
     """Every list is of texts, and one text stands for a list of one."""
     if kind is list and isinstance(value, str):
         return [value]
-    if type(value) is not kind or (kind is list and not (value and all(isinstance(item, str) for item in value))):  # type: ignore[attr-defined]
-        raise UserError(f"{place} is {value!r}; it must be {_TYPE_NAMES[kind]}")
+    is_texts = isinstance(value, list) and value and all(isinstance(item, str) for item in value)
+    if not (is_texts if kind is list else type(value) is kind):
+        raise UserError(f"{place} is {value!r:.60}; it must be {_TYPE_NAMES[kind]}")
     return value

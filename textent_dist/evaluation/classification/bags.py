@@ -36,7 +36,7 @@ class Bagger:
     @classmethod
     def count(cls, texts: Labelled, tokenizer: Tokenizer, variant: str, min_count: int = 0) -> Self:
         min_count = min_count or (PAPER_MIN_COUNT if len(texts) >= SMALL_SET else 1)
-        words = (tokenizer.split(run).strings for run in _runs(texts.texts if variant != "entity" else []))
+        words = (tokenizer.split(chunk).strings for chunk in _chunks(texts.texts if variant != "entity" else []))
         entities = [Strings.from_strings(chain.from_iterable(texts.entities if variant != "word" else []))]
         return cls(tokenizer, _frequent(words, min_count), _frequent(iter(entities), min_count))
 
@@ -53,23 +53,23 @@ class Bagger:
 
     def tokens(self, texts: Sequence[str], entities: Sequence[Sequence[str]]) -> Bags:
         """Every known occurrence, in text order, with the weight 1."""
-        runs = [self.tokenizer.ids(run, self.words) for run in _runs(texts)]
-        word_owners = owners(offsets_of(np.concatenate([np.diff(offsets) for offsets, _ in runs])))
+        chunks = [self.tokenizer.ids(chunk, self.words) for chunk in _chunks(texts)]
+        word_owners = owners(offsets_of(np.concatenate([np.diff(offsets) for offsets, _ in chunks])))
         linked = self.entities.find_all(Strings.from_strings(chain.from_iterable(entities)))
         entity_owners = owners(offsets_of(map(len, entities)))[linked >= 0]
         bag = np.concatenate([BAGS_A_TEXT * word_owners, BAGS_A_TEXT * entity_owners + 1])
-        ids = np.concatenate([*(ids for _, ids in runs), linked[linked >= 0] + len(self.words)])
+        ids = np.concatenate([*(ids for _, ids in chunks), linked[linked >= 0] + len(self.words)])
         ids = ids[np.argsort(bag, kind="stable")]
         return _bags(bag, BAGS_A_TEXT * len(texts), ids, np.ones(len(ids)))
 
 
-def _runs(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
     return (texts[first : first + _TEXTS_AT_ONCE] for first in range(0, len(texts), _TEXTS_AT_ONCE))
 
 
-def _frequent(runs: Iterator[Strings], min_count: int) -> StringTable:
+def _frequent(chunks: Iterator[Strings], min_count: int) -> StringTable:
     seen = Interner()
-    counts = np.bincount(np.concatenate([np.zeros(0, np.int32), *map(seen.add, runs)]))
+    counts = np.bincount(np.concatenate([np.zeros(0, np.int32), *map(seen.add, chunks)]))
     return StringTable.of(seen.table.take(np.flatnonzero(counts >= min_count)))
 
 
@@ -81,9 +81,11 @@ def _bags(bag: np.ndarray, count: int, ids: np.ndarray, weights: np.ndarray) -> 
 def dampened(tokens: Bags) -> Bags:
     """One entry for each id of a bag. Repeats add less and less, and an id weighs more the earlier it first comes."""
     bag = owners(tokens.offsets)
-    _, first, counts = np.unique(bag.astype(np.int64) << 32 | tokens.rows, return_index=True, return_counts=True)
+    bag_and_id = bag.astype(np.int64) << 32 | tokens.rows
+    _, first, counts = np.unique(bag_and_id, return_index=True, return_counts=True)
     bag = bag[first]
-    bonus = np.where(bag % BAGS_A_TEXT, 0, _OPENING_BONUS) * np.exp((tokens.offsets[bag] - first) / _OPENING_WORDS)
+    position, is_word = first - tokens.offsets[bag], bag % BAGS_A_TEXT == 0
+    bonus = _OPENING_BONUS * is_word * np.exp(-position / _OPENING_WORDS)
     return _bags(bag, len(tokens.offsets) - 1, tokens.rows[first], counts**_COUNT_POWER * (1 + bonus))
 
 

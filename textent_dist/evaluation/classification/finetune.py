@@ -137,12 +137,13 @@ class _Tuner:
         return normalised(take_texts(self._bags, texts), classifier.id_weights, self._config.weighting == "tfidf")
 
     def epochs(self, texts: np.ndarray) -> Iterator[Classifier]:
-        """Train on these texts from the start, and yield the classifier after each epoch."""
+        """Train on these texts from the initial weights, and yield the classifier after each epoch."""
         config, random, classes = self._config, np.random.default_rng(self._seed), len(self._classes)
         rates = (0.0, _FROZEN_SPEED_UP * config.layer_rate) if config.frozen else (config.row_rate, config.layer_rate)
-        network = Network(self._backend, *self._start(), classes, random, *rates)
+        network = Network(self._backend, *self._initial_weights(), classes, random, *rates)
         id_weights = self._id_weights(texts)
-        loss_weights = ((len(texts) / classes / np.bincount(self.labels[texts])) ** config.balance).astype(np.float32)
+        class_sizes = np.bincount(self.labels[texts])
+        loss_weights = ((len(texts) / classes / class_sizes) ** config.balance).astype(np.float32)
         passes = math.ceil(MIN_EPOCH_STEPS / math.ceil(len(texts) / BATCH_SIZE))
         averaged: list[np.ndarray] = []
         for _ in range(config.epochs):
@@ -152,7 +153,8 @@ class _Tuner:
             bags = normalised(bags, id_weights, config.weighting == "tfidf", kept)
             for first in range(0, len(order), BATCH_SIZE):
                 offsets = bags.offsets[BAGS_A_TEXT * first : BAGS_A_TEXT * (first + BATCH_SIZE) + 1]
-                entries, labels = slice(offsets[0], offsets[-1]), self.labels[order[first : first + BATCH_SIZE]]
+                entries = slice(offsets[0], offsets[-1])
+                labels = self.labels[order[first : first + BATCH_SIZE]]
                 batch = Bags(offsets - offsets[0], bags.rows[entries], bags.weights[entries])
                 network.step(batch, labels, loss_weights[labels])
             latest = [network.id_scores(len(self._bagger.words)), network.bias.copy()]
@@ -162,7 +164,7 @@ class _Tuner:
             scores, bias = averaged
             yield Classifier(self._classes.tolist(), self._bagger, config.weighting, id_weights, scores, bias, {})
 
-    def _start(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def _initial_weights(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The rows, zero for ids that the model lacks, and W if it stays apart."""
         tables, known = self._model.tables, self._sources >= 0
         rows = np.zeros((len(known), self._model.dim), np.float32)
@@ -182,10 +184,12 @@ class _Tuner:
         if self._config.weighting == "mean":
             return np.ones(len(self._bagger), np.float32)
         bags, classes = take_texts(self._bags, texts), len(self._classes)
-        cells = bags.rows * np.int64(classes) + self.labels[texts][owners(bags.offsets) // BAGS_A_TEXT]
-        counts = np.bincount(cells, minlength=len(self._bagger) * classes).reshape(-1, classes)
+        entry_labels = self.labels[texts][owners(bags.offsets) // BAGS_A_TEXT]
+        cells = bags.rows * np.int64(classes) + entry_labels
+        counts = np.bincount(cells, minlength=len(self._bagger) * classes).reshape(-1, classes)  # [ids, classes]
         idf = 1 + np.log((1 + len(texts)) / (1 + counts.sum(1)))
         shares = (counts + _SMOOTHING) / np.bincount(self.labels[texts])
         shares /= shares.sum(1, keepdims=True)
-        concentration = 1 + (shares * np.log(shares)).sum(1) / np.log(classes) + _SMOOTHING
+        entropy = -(shares * np.log(shares)).sum(1)
+        concentration = 1 - entropy / np.log(classes) + _SMOOTHING
         return (idf**_IDF_POWER * concentration**_CONCENTRATION_POWER).astype(np.float32)

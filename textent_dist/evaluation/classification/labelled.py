@@ -1,17 +1,16 @@
 """Labelled texts: a table, a folder with a folder per class, or an archive of one."""
 
-import lzma
 import re
 import tarfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 
+from textent_dist.evaluation.task_files import cell_text
 from textent_dist.io.columns import column_key, plain_name, warn_of_case_twins
 from textent_dist.io.files import (
     MAX_RECORD,
@@ -19,6 +18,7 @@ from textent_dist.io.files import (
     check_name,
     files_in,
     is_shown,
+    open_binary,
     plain_suffix,
     read_rows,
 )
@@ -27,6 +27,10 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 
 TEST_SHARE = 0.2
+MAX_CLASSES = 5000
+"""The confusion matrix grows with the square of this."""
+MAX_EXPANSION = 100
+"""An archive may unpack to this many times its size. Text shrinks by a factor of 3 to 10."""
 _SPLIT_NAME = re.compile(r"(?:^|[\W_])(train|test)(?:[\W_]|$)", re.I)
 
 
@@ -50,17 +54,25 @@ class Labelled:
         rows = list(rows)
         return type(self)(*([column[row] for row in rows] for column in vars(self).values()))
 
+    def keys(self) -> list[tuple[str, ...]]:
+        """Equal for the copies of a text: those with its entities, that differ at most in white space or case."""
+        pairs = zip(self.texts, self.entities, strict=True)
+        return [(" ".join(text.casefold().split()), *entities) for text, entities in pairs]
+
     def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that stay, and a random `share` of each class. Some of every class stay."""
         random, labels = np.random.default_rng(seed), np.array(self.labels, object)
         order = random.permutation(len(self))
         order = order[np.argsort(labels[order], kind="stable")]
-        can_go = order[1:][labels[order[1:]] == labels[order[:-1]]]
+        is_first_of_class = np.append(True, labels[order[1:]] != labels[order[:-1]])
+        can_go = order[~is_first_of_class]
         if not len(can_go):
-            raise UserError("no class has texts to spare for testing; give several texts of each, and check the labels")
+            raise UserError("no class has texts to spare for testing; give it different texts, and check the labels")
         count = min(max(round(share * len(self)), 1), len(can_go))
         held = np.zeros(len(self), bool)
-        held[can_go[((np.arange(count) + 0.5) * len(can_go) / count).astype(int)]] = True
+        # Even steps through rows that are sorted by class give each class its share.
+        places = (np.arange(count) + 0.5) * len(can_go) / count
+        held[can_go[places.astype(int)]] = True
         return np.flatnonzero(~held), np.flatnonzero(held)
 
 
@@ -71,17 +83,40 @@ def read_splits(data: Path, test: Path | None = None, columns: Columns = Columns
         parts += _read(test, columns, find_splits=False)
     elif len(parts) == 1:
         log.info("No test set was given, so %d%% of %s is held out for testing", 100 * TEST_SHARE, data)
-        parts = list(map(parts[0].take, parts[0].split(TEST_SHARE, seed=0)))
+        parts = _hold_out(parts[0])
     train, tested = parts
     classes = Counter(train.labels)
     if len(classes) < 2:
         raise UserError(f"{data} has the one class {train.labels[0]!r}; give texts of at least two")
+    if (count := len(classes.keys() | set(tested.labels))) > MAX_CLASSES:
+        raise UserError(f"{data} has {count:,} classes, and the limit is {MAX_CLASSES:,}; check the labels")
     if unseen := sorted(set(tested.labels) - classes.keys()):
         log.warning("No training text has the class %s, so its test texts count as errors", ", ".join(unseen[:10]))
     warn_of_case_twins(classes, "classes")
     if len(train) > 5 * len(classes) and (single := [label for label, count in classes.items() if count == 1]):
         log.warning("These classes have one training text; check for a typo or a heading: %s", ", ".join(single[:10]))
     return train, tested
+
+
+def _hold_out(texts: Labelled) -> list[Labelled]:
+    """Training and test texts. All copies of a text fall on one side."""
+    first_rows: dict[tuple[str, ...], int] = {}
+    originals = np.array([first_rows.setdefault(key, row) for row, key in enumerate(texts.keys())])
+    distinct = np.unique(originals)
+    _, held = texts.take(distinct).split(TEST_SHARE, seed=0)
+    is_test = np.isin(originals, distinct[held])
+    return [texts.take(np.flatnonzero(side)) for side in (~is_test, is_test)]
+
+
+def without_copies(train: Labelled, test: Labelled, source: Path) -> Labelled:
+    """The training texts that are not test texts too. A classifier would get those right by memory."""
+    tested = set(test.keys())
+    kept = train.take(row for row, key in enumerate(train.keys()) if key not in tested)
+    if len(set(kept.labels)) < 2:
+        raise UserError(f"{source}: too few training texts are not test texts too; test on texts of their own")
+    if copies := len(train) - len(kept):
+        log.warning(f"{source}: {copies:,} training texts are test texts too, and are not trained on")
+    return kept
 
 
 def _read(path: Path, columns: Columns, find_splits: bool) -> list[Labelled]:
@@ -137,17 +172,46 @@ def _folder_files(root: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
     return ((PurePosixPath(path.relative_to(root).as_posix()), path.read_bytes()) for path in paths)
 
 
+class _BoundedStream:
+    """An archive's unpacked bytes. The limit is on the stream, since tarfile reads headers of any size unasked."""
+
+    def __init__(self, stream: IO[bytes], path: Path) -> None:
+        self._stream, self._path = stream, path
+        self._left = self._limit = max(MAX_RECORD, MAX_EXPANSION * path.stat().st_size)
+
+    def read(self, size: int) -> bytes:
+        piece = self._stream.read(size)
+        self._left -= len(piece)
+        if self._left < 0:
+            raise UserError(
+                f"{self._path} unpacks to more than {self._limit >> 20:,} MB, over {MAX_EXPANSION} times its size; "
+                "if it really holds texts, unpack it and name the folder"
+            )
+        return piece
+
+
 def _archive_files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
+    links = 0
     try:
-        with tarfile.open(path) as archive:
+        with (
+            open_binary(path) as stream,
+            tarfile.open(fileobj=_BoundedStream(stream, path), mode="r|") as archive,  # type: ignore[call-overload]
+        ):
             for member in archive:
                 name = PurePosixPath(member.name)
-                if member.isfile() and all(map(is_shown, name.parts)) and (file := archive.extractfile(member)):
+                if not all(map(is_shown, name.parts)):
+                    continue
+                links += member.issym() or member.islnk()
+                if member.issparse():  # its holes would be filled in memory, unseen by the limit
+                    raise UserError(f"{path / name} is a sparse file, and no text; remove it from the archive")
+                if member.isfile():
                     _check_text(path / name, member.size)
-                    yield name, file.read()
-    except (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error, OSError) as error:
+                    yield name, archive.extractfile(member).read()
+    except tarfile.TarError as error:
         reason = str(error).partition("\n")[0]
         raise UserError(f"{path} is cut short or is no tar archive ({reason}); download or copy it again") from None
+    if links:
+        raise UserError(f"{path} holds {links:,} links in place of files; unpack it, and name the folder")
 
 
 def _by_class(files: list[tuple[tuple[str, ...], bytes]], source: Path) -> Labelled:
@@ -174,10 +238,10 @@ def _read_table(path: Path, columns: Columns) -> Labelled:
             raise UserError(f"{place}: the label is {label!r:.40}; give each text one label")
         if isinstance(row[text_key], list | dict):
             raise UserError(f"{place}: the text is {row[text_key]!r:.40}; name the right column with --text-column")
-        if label is None or not str(label).strip():
+        if not cell_text(label):
             unlabelled += 1
             continue
-        texts.append("" if row[text_key] is None else str(row[text_key]))
+        texts.append(row[text_key] if isinstance(row[text_key], str) else cell_text(row[text_key]))
         labels.append(plain_name(label))
         entities.append(row_entities(place, row))
     if not texts:

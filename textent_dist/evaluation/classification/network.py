@@ -1,4 +1,4 @@
-"""The pool and update stages of training, under a logistic layer."""
+"""The network that fine-tuning trains: pooled rows of words and entities, W, and a logistic layer."""
 
 import math
 
@@ -52,9 +52,9 @@ class Network:
         if self._projection_adam is None:
             gradient = np.repeat(gradient, BAGS_A_TEXT, 0)
         else:
-            of_projection = backend.matrix_gradient(joined, gradient)
+            grad_projection = backend.matrix_gradient(joined, gradient)
             gradient = backend.project_backward(self.projection, gradient)
-            self._projection_adam.step(of_projection)
+            self._projection_adam.step(grad_projection)
         grad_bags = gradient.reshape(BAGS_A_TEXT * size, -1)
         backend.update(self._table, backend.group(bags), bags.weights, grad_bags, self._optimizer)
 
