@@ -7,7 +7,6 @@ python -m benchmarks.evaluation.paper_tables --abstracts NIF_FOLDER --wikipedia 
 import argparse
 import json
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from gensim.models import KeyedVectors
 
@@ -19,6 +18,7 @@ from textent_dist.evaluation.classification.labelled import read_splits
 from textent_dist.evaluation.suite import REPORT, run_suite
 from textent_dist.evaluation.task_files import read_types
 from textent_dist.io.atomic import atomic_path
+from textent_dist.io.outputs import scratch_folder
 from textent_dist.linking import build_linker
 from textent_dist.pipeline import run as pipeline
 from textent_dist.runtime.parallel import Workers
@@ -91,8 +91,8 @@ def figment_file(folder: Path, split: str) -> Path:
 
 def save_skipgram(data: Dataset, settings: list[str], out: Path) -> None:
     config = load_config("paper", settings)
-    with TemporaryDirectory(dir=out.parent) as scratch:
-        names, vectors = train_skipgram(data, config.init, config.model.dim, config.train.seed, Path(scratch))
+    with scratch_folder(out) as scratch:
+        names, vectors = train_skipgram(data, config.init, config.model.dim, config.train.seed, scratch)
     keyed = KeyedVectors(config.model.dim)
     keyed.add_vectors(names, vectors)
     with atomic_path(out) as partial:
@@ -141,13 +141,13 @@ def main() -> None:
     names = "target entities", "words", "contextual entities"
     check_counts(dict(zip(names, map(len, tables), strict=True)), arguments.any_counts)
 
-    # One skip-gram run, the slowest stage, starts all three variants and is a baseline too.
+    # One skip-gram run, the slowest stage, initialises all three variants and is a baseline too.
     if not (out / "skipgram.bin").exists():
         save_skipgram(data, [*settings, f"init.corpus={arguments.wikipedia}"], out / "skipgram.bin")
     for variant in VARIANTS:
         if not (out / variant).exists():
-            start = ["init.method=file", f"init.file={out / 'skipgram.bin'}", f"model.variant={variant}"]
-            pipeline.train(out / "data", out / variant, "paper", [*settings, *start])
+            init = ["init.method=file", f"init.file={out / 'skipgram.bin'}", f"model.variant={variant}"]
+            pipeline.train(out / "data", out / variant, "paper", [*settings, *init])
     if not (out / "linker").exists():
         build_linker([arguments.wikipedia], out / "linker", workers=workers)
     with atomic_path(out / "suite.toml") as partial:

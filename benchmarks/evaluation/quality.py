@@ -1,233 +1,243 @@
-"""Typing and retrieval of the default recipe beside its peers, its ablations, and the time of the whole command.
+"""The default recipe's quality on real data, beside its peers, with a paired 95% interval for each difference.
 
-python -m benchmarks.evaluation.quality --cache DIR [--settings whole lead short enwiki]
-    [--groups peers ours ablations time]
+python -m benchmarks.evaluation.quality --data FOLDER --cache DIR [--rows ROW...] [--split dev|test] [--seeds N]
+    [--set SECTION.KEY=VALUE]... [--against CHECKOUT]
 
-Wikipedia2Vec takes a quarter of an hour and MiniLM several minutes, so their vectors are kept in the cache.
+Each corpus is trained on once a seed, for all the rows that share it. The peers' scores are kept in the cache.
 """
 
 import argparse
-import json
+import os
+import resource
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import mean
-from tempfile import TemporaryDirectory
-from typing import Any
+from statistics import median
 
 import numpy as np
 
-from benchmarks.evaluation import wikipedia2vec_peer
+import textent_dist
+from benchmarks.evaluation import scoring
 from benchmarks.evaluation.wikispeedia import write_corpus
-from textent_dist.corpus.prepare import prepare
-from textent_dist.corpus.readers import read_documents, source_documents
-from textent_dist.corpus.shards import Dataset
+from textent_dist.cli.main import run
+from textent_dist.corpus.readers import read_documents
 from textent_dist.evaluation import baselines
-from textent_dist.evaluation.baselines import Embedding
-from textent_dist.evaluation.tasks import Retrieval, Typing
-from textent_dist.io.atomic import atomic_path
-from textent_dist.model.transformer import TextEntVectorizer
+from textent_dist.evaluation.intervals import Scores, differences, mean_scores
+from textent_dist.evaluation.sources import Subject, open_subject
+from textent_dist.evaluation.tables import interval_text
+from textent_dist.io.cache_keys import cache_key, file_stamp
+from textent_dist.io.checksums import file_sha256
+from textent_dist.io.outputs import scratch_folder, writing
+from textent_dist.linking import Linker, build_linker
 from textent_dist.pipeline.run import train
-from textent_dist.training.config import load_config
 
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-TYPING_SEEDS = 3
-OURS = {"Default": {}, "Untrained start": {"train.epochs": 0}}
-# Those that change only the finish come first, and take the default's last checkpoint.
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "Default": {},
-    "No finish": {"finish.topic_share": 0},
-    "No topic boost": {"finish.topic_boost": 0},
-    "No own document in the topic": {"finish.document_weight": 0},
-    "No stress on the opening": {"finish.opening_weight": 0},
-    "One training step": {"train.max_steps": 1},
-    "No spreading": {"init.spectral.spreading": 0},
-    "No stems": {"init.spectral.stem_weight": 0},
-    "No IDF in the bags": {"init.weighting": "uniform"},
-    "Random start": {"init.method": "random"},
-    "With link contexts": {"examples.link_words": 24},
-    "Words only": {"model.variant": "word"},
+PACKAGE = Path(textent_dist.__file__).parent
+CUT_WIKISPEEDIA = "wikispeedia-cut"
+"""Its articles' first 2,000 words, without their categories."""
+SVD_WITH_NEIGHBOURS = "SVD with neighbours"
+TIME_TURNS = 3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    config: str = "default"
+    overrides: tuple[str, ...] = ()
+
+
+DEFAULT = Recipe()
+# A run of no steps would skip post-processing too, and the ablation is of the gradient steps alone.
+ONE_STEP = Recipe(overrides=("train.max_steps=1",))
+# The paper keeps only pages with five in-links, which would leave most queries without their page.
+PAPER = Recipe("paper", ("corpus.min_inlinks=0",))
+
+
+@dataclass(frozen=True)
+class Row:
+    corpus: str
+    method: str
+    """`search`, `sections`, `types` or `classify`"""
+    data: str
+    """Under --data: a pattern for files of queries, a folder of types, or a set of labelled texts."""
+    score: str
+    peer: str | None
+    """Without one, the row is compared with the default recipe."""
+    recipe: Recipe = DEFAULT
+    seeds: int = 3
+
+
+def _search(corpus: str, files: str = "queries", seeds: int = 3, recipe: Recipe = DEFAULT) -> Row:
+    return Row(corpus, "search", f"{corpus}/{files}", "ndcg_at_10", "bm25", recipe, seeds)
+
+
+ROWS = {
+    "libreoffice-en": _search("libreoffice-en"),
+    "scifact": _search("scifact"),
+    "debian-ja": _search("debian-ja"),
+    "wikispeedia": _search("wikispeedia", "questions.*"),
+    "20newsgroups": Row("wikispeedia", "classify", "20newsgroups/20news-bydate.tar.xz", "accuracy", "tfidf-svm"),
+    "r8": Row("wikispeedia", "classify", "r8", "accuracy", "tfidf-svm"),
+    "passages": Row(CUT_WIKISPEEDIA, "search", "wikispeedia/queries.whole", "mrr", "bm25"),
+    "types": Row(CUT_WIKISPEEDIA, "types", "wikispeedia", "micro_f1", SVD_WITH_NEIGHBOURS),
+    "types-no-steps": Row(CUT_WIKISPEEDIA, "types", "wikispeedia", "micro_f1", None, ONE_STEP),
+    "debian-en": _search("debian-en"),
+    "sections": Row("debian-en", "sections", "debian-en", "accuracy", SVD_WITH_NEIGHBOURS),
+    "sections-no-steps": Row("debian-en", "sections", "debian-en", "accuracy", None, ONE_STEP),
+    "simplewiki": _search("simplewiki", "questions.*", seeds=1),
+    "paper": _search("debian-en", seeds=1, recipe=PAPER),
+    "paper-sections": Row("debian-en", "sections", "debian-en", "accuracy", SVD_WITH_NEIGHBOURS, PAPER, seeds=1),
 }
-
-Row = tuple[str, Callable[[int], Embedding], int]
-"""A name, the vectors for a seed, and how many seeds it has."""
+ABLATED = {"types-no-steps": "types", "sections-no-steps": "sections"}
 
 
-@dataclass
-class Setting:
-    name: str
-    options: argparse.Namespace
-    scratch: Path
+class Bench:
+    """`scratch` is a folder for models. `seeds` replaces every row's own number, and `overrides` change the default."""
 
-    @property
-    def folder(self) -> Path:
-        return self.options.data / "wikispeedia"
+    def __init__(
+        self, data: Path, cache: Path, scratch: Path, split: str, seeds: int | None, overrides: Sequence[str] = ()
+    ) -> None:
+        self.data, self.cache, self.scratch = data, cache, scratch
+        self.split, self.seeds, self.overrides = split, seeds, overrides
+        self._texts: dict[str, scoring.Texts] = {}
 
-    @cached_property
-    def corpus(self) -> Path:
-        return self._cut(self.name)
+    def ours(self, names: Sequence[str]) -> Iterator[tuple[str, list[Scores]]]:
+        """Each row's name and its scores for each seed, as soon as the row is done."""
+        groups: dict[tuple[str, Recipe], list[str]] = {}
+        for name in names:
+            groups.setdefault((ROWS[name].corpus, ROWS[name].recipe), []).append(name)
+        for (corpus, recipe), group in groups.items():
+            seeds = {name: self.seeds or ROWS[name].seeds for name in group}
+            scores: dict[str, list[Scores]] = {name: [] for name in group}
+            for seed in range(max(seeds.values())):
+                model = self._train(corpus, recipe, seed)
+                for name in (name for name in group if seed < seeds[name]):
+                    scores[name].append(self._score(ROWS[name], model, seed))
+                    if seed == seeds[name] - 1:
+                        yield name, scores[name]
 
-    @cached_property
-    def data(self) -> Dataset:
-        if self.name == "enwiki":
-            source, overrides = self.options.data / "enwiki-sample" / "pages.xml.bz2", {"corpus.holdout": 1000}
-        else:
-            lead = self.name == "lead"
-            source, overrides = self._cut("whole" if lead else self.name), {"corpus.lead_only": lead}
-        return prepare([source], self.scratch / "data", load_config("default", overrides).corpus)
+    def peer(self, row: Row) -> Scores:
+        """Computed again only after a change to the data, or to the code that the peers run through."""
+        code = [Path(scoring.__file__), PACKAGE / "corpus" / "tokenizer.py", *PACKAGE.glob("evaluation/**/*.py")]
+        folders = {self.data / Path(row.data).parts[0], self.data / row.corpus}
+        stamps = sorted(file_stamp(file) for folder in folders for file in folder.glob("*"))
+        key = cache_key([row.corpus, row.data, row.peer, self.split, stamps, sorted(map(file_sha256, code))])
+        if not (path := self.cache / f"peer-{key}.npz").exists():
+            corpus = [str(self.corpus_file(row.corpus))]
+            if row.peer == SVD_WITH_NEIGHBOURS:
+                subject: Subject = scoring.svd_with_neighbours(list(read_documents(corpus)))
+            else:
+                subject = open_subject(str(row.peer), corpus)
+            scores = self._score(row, subject, seed=0)
+            with writing(path) as partial:
+                np.savez(partial, **scores)
+        with np.load(path) as saved:
+            return dict(saved)
 
-    @cached_property
-    def typing(self) -> Typing | None:
-        splits = (self.folder / f"types.{split}.tsv" for split in ("train", "dev", self.options.split))
-        return None if self.name == "enwiki" else Typing.read(*splits)
-
-    @cached_property
-    def retrieval(self) -> Retrieval:
-        if self.name == "enwiki":
-            targets, texts = zip(*self.data.queries(), strict=True)
-            return Retrieval([self.data.vocabulary.targets[target] for target in targets], texts, [()] * len(texts))
-        cut = "whole" if self.name == "whole" else "lead"
-        return Retrieval.read(self.folder / f"queries.{cut}.{self.options.split}.tsv")
-
-    def peers(self) -> Iterator[Row]:
-        sparse = baselines.tfidf(
-            source_documents(self.data) if self.name == "enwiki" else read_documents([self.corpus])
-        )
-        yield "Sparse TF-IDF", lambda _: sparse, 1
-        yield "TF-IDF with SVD", lambda seed: baselines.truncated_svd(sparse, seed=seed), self.options.seeds
-        if self.name in ("whole", "lead"):
-            yield "Wikipedia2Vec", lambda _: baselines.word2vec(self._wikipedia2vec()[0]), 1
-            yield "MiniLM", lambda _: self._minilm(sparse), 1
-
-    def ours(self) -> Iterator[Row]:
-        return ((name, self._trainer(overrides), self.options.seeds) for name, overrides in OURS.items())
-
-    def ablations(self) -> Iterator[Row]:
-        return ((name, self._trainer(overrides), 1) for name, overrides in ABLATIONS.items())
-
-    def pretrained(self) -> Iterator[Row]:
-        yield (
-            "Word vectors from MiniLM",
-            self._trainer({"init.method": "file", "init.file": str(_minilm_words(self.options.cache))}),
-            1,
-        )
-
-    def score(self, vectors: Callable[[int], Embedding], seeds: int) -> dict[str, list[float]]:
-        """In percent, for each seed. Micro F1 is the mean over several seeds of the MLP, which alone moves it by 2."""
-        scores: dict[str, list[float]] = {"micro_f1": [], "mrr": [], "known_only": []}
-        for seed in range(seeds):
-            embedding = vectors(seed)
-            scores["mrr"].append(100 * self.retrieval.run(embedding)["mrr"])
-            if self.typing and isinstance(embedding.entities, np.ndarray):
-                runs = [self.typing.run(embedding, TYPING_SEEDS * seed + turn) for turn in range(TYPING_SEEDS)]
-                scores["micro_f1"].append(100 * mean(run["micro_f1"] for run in runs))
-                if any(part["known"] < part["total"] for part in runs[0]["coverage"].values()):
-                    scores["known_only"].append(100 * mean(run["known_only"]["micro_f1"] for run in runs))
-        return scores
-
-    def time(self) -> dict[str, float]:
-        """Both read the same cut of the corpus. Numba's cache should be warm."""
-        command = [sys.executable, "-m", "textent_dist", "train", self.corpus, "--out", self.scratch / "timed"]
-        peer, began = self._wikipedia2vec()[1], time.perf_counter()
-        subprocess.run(command, check=True)
-        seconds = time.perf_counter() - began
-        return {"seconds": seconds, "wikipedia2vec_seconds": peer, "ratio": peer / seconds}
-
-    def features(self) -> dict[str, float]:
-        """The texts' own vectors as features for the first type of their entities, plain and topical."""
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.pipeline import make_pipeline
-
-        model, texts = self._trainer({})(0).model, {page.title: page.text for page in read_documents([self.corpus])}
-        train, _, test = ({title: types[0] for title, types in split.items()} for split in self.typing.splits)
-        scores = {}
-        for name, topical in (("plain", False), ("topical", True)):
-            pipeline = make_pipeline(TextEntVectorizer(model, topical=topical), LogisticRegression())
-            pipeline.fit([texts[title] for title in train], list(train.values()))
-            scores[name] = round(100 * pipeline.score([texts[title] for title in test], list(test.values())), 1)
-        return scores
-
-    def _trainer(self, overrides: dict[str, Any]) -> Callable[[int], Embedding]:
-        def vectors(seed: int) -> Embedding:
-            settings = overrides | {"train.seed": seed, "corpus.lead_only": self.name == "lead"}
-            work = self.scratch / "work"
-            model = train(self.data.location, self.scratch / "model", "default", settings, work=work, overwrite=True)
-            return baselines.of_model(model)
-
-        return vectors
-
-    def _cut(self, name: str) -> Path:
-        if not (path := self.options.cache / f"{name}.jsonl").exists():
-            with atomic_path(path) as partial:
-                write_corpus(self.folder, name, partial)
+    def corpus_file(self, corpus: str) -> Path:
+        if corpus != CUT_WIKISPEEDIA:
+            return self.data / corpus / "docs.jsonl.xz"
+        if not (path := self.scratch / f"{corpus}.jsonl").exists():
+            write_corpus(self.data / "wikispeedia", "whole", path)
         return path
 
-    def _wikipedia2vec(self) -> tuple[Path, float]:
-        vectors, record = (self.options.cache / f"wikipedia2vec.{self.name}.{kind}" for kind in ("txt", "json"))
-        if not record.exists():
-            record.write_text(json.dumps({"seconds": wikipedia2vec_peer.train(self.corpus, vectors)}))
-        return vectors, json.loads(record.read_text())["seconds"]
+    def _train(self, corpus: str, recipe: Recipe, seed: int) -> Subject:
+        own = self.overrides if recipe.config == "default" else ()
+        overrides = [*own, *recipe.overrides, f"train.seed={seed}"]
+        work = self.scratch / f"{corpus}-{recipe.config}"  # later seeds reuse its shards
+        options = {"work": work, "overwrite": True, "restart": True}
+        model = train(self.corpus_file(corpus), self.scratch / "model", recipe.config, overrides, **options)
+        return baselines.of_model(model)
 
-    def _minilm(self, same_entities: Embedding) -> Embedding:
-        if not (path := self.options.cache / f"minilm.{self.name}.{self.options.split}.npz").exists():
-            made = baselines.sentence_transformer(read_documents([self.corpus]), MINILM)
-            with atomic_path(path) as partial:
-                np.savez(partial, entities=made.entities, queries=made.encode(self.retrieval.texts))
-        with np.load(path) as saved:
-            entities, queries = saved["entities"], saved["queries"]
-        return replace(same_entities, entities=entities, encode=lambda _: queries)
+    def _score(self, row: Row, subject: Subject, seed: int) -> Scores:
+        path = self.data / row.data
+        if row.method == "search":
+            if not (files := sorted(self.data.glob(f"{row.data}.{self.split}.tsv"))):
+                raise textent_dist.UserError(f"there is no {path}.{self.split}.tsv; check --data")
+            return scoring.search(files, subject)
+        if row.method == "sections":
+            return scoring.sections(path, self.split, subject)
+        if row.method == "types":
+            return scoring.types(path, self.split, subject, seed)
+        if row.data not in self._texts:
+            self._texts[row.data] = scoring.Texts(path, self.split, self._linker)
+        return self._texts[row.data].score(subject, seed)
+
+    @cached_property
+    def _linker(self) -> Linker:
+        return build_linker([self.corpus_file("wikispeedia")], self.scratch / "linker")
 
 
-def _minilm_words(cache: Path) -> Path:
-    """Word vectors derived from MiniLM: its encoding of each whole word of its vocabulary, cut to 300 by PCA."""
-    if not (path := cache / "minilm.words.txt").exists():
-        from sentence_transformers import SentenceTransformer
-        from sklearn.decomposition import PCA
+def print_rows(bench: Bench, names: Sequence[str]) -> None:
+    wanted = {*names, *(ABLATED[name] for name in names if name in ABLATED)}
+    print(f"{'Row':18} {'Score':11} {'Ours (range of seeds)':22} {'Beside':26} Difference (95% interval)", flush=True)
+    done: dict[str, Scores] = {}
+    for name, seeds in bench.ours([name for name in ROWS if name in wanted]):
+        row, done[name] = ROWS[name], mean_scores(seeds)
+        other = bench.peer(row) if row.peer else done[ABLATED[name]]
+        values = [100 * scores[row.score][0] for scores in seeds]
+        ours = f"{np.mean(values):.1f}" + (f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else "")
+        beside = f"{100 * other[row.score][0]:.1f} {row.peer or 'the whole run'}"
+        gap = interval_text(differences(done[name], other)[row.score])
+        print(f"{name:18} {row.score:11} {ours:22} {beside:26} {gap}", flush=True)
 
-        model = SentenceTransformer(MINILM)
-        words = sorted(filter(str.isalnum, model.tokenizer.get_vocab()))
-        vectors = PCA(300).fit_transform(model.encode(words, batch_size=512))
-        with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as lines:
-            for word, vector in zip(words, vectors, strict=True):
-                print(word, *(f"{value:.4f}" for value in vector.tolist()), file=lines)
-    return path
+
+def print_times(bench: Bench, other: Path, corpus: str) -> None:
+    """The whole `textent train` of two checkouts, which take turns so that the machine's drift falls on both."""
+
+    def trainer(checkout: Path, overrides: Sequence[str]) -> Callable[[str], tuple[float, float]]:
+        def seconds(corpus: str) -> tuple[float, float]:
+            """On the clock, and of CPU."""
+            with scratch_folder(bench.scratch / "timed") as folder:
+                command = [sys.executable, "-m", "textent_dist", "train", bench.corpus_file(corpus), "--out", "model"]
+                command += [f"--set={override}" for override in overrides]
+                began, cpu_before = time.perf_counter(), _cpu_of_children()
+                subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(checkout)}, check=True)
+                return time.perf_counter() - began, _cpu_of_children() - cpu_before
+
+        return seconds
+
+    trainers = {"ours": trainer(PACKAGE.parent, bench.overrides), str(other): trainer(other, ())}
+    for seconds in trainers.values():
+        seconds("debian-ja")  # fills Numba's cache
+    turns = [{name: seconds(corpus) for name, seconds in trainers.items()} for _ in range(TIME_TURNS)]
+    for name in trainers:
+        clock, cpu = zip(*(turn[name] for turn in turns), strict=True)
+        spread = f"{min(clock):.1f} to {max(clock):.1f}"
+        print(f"time on {corpus}, {name}: {median(clock):.1f} s ({spread}), CPU {median(cpu):.1f} s", flush=True)
+
+
+def _cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--cache", type=Path, required=True)
-    parser.add_argument(
-        "--settings", nargs="+", choices=["whole", "lead", "short", "enwiki"], default=["whole", "lead"]
-    )
-    groups = ["peers", "ours", "ablations", "pretrained", "features", "time"]
-    parser.add_argument("--groups", nargs="+", choices=groups, default=groups[:2])
-    parser.add_argument("--rows", nargs="+", help="only the rows of these names")
-    parser.add_argument("--split", choices=["dev", "test"], default="test", help="tune on dev, which flatters typing")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--data", type=path, required=True, help="a folder for each data set")
+    parser.add_argument("--cache", type=path, required=True, help="for the peers' scores and temporary files")
+    parser.add_argument("--rows", nargs="*", choices=ROWS, default=list(ROWS), help="by default, all")
+    parser.add_argument("--split", choices=["dev", "test"], default="test", help="tune on dev")
+    parser.add_argument("--seeds", type=int, help="by default 3, or 1 for simplewiki and the paper's recipe")
+    parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="change the default")
+    parser.add_argument("--against", type=path, metavar="CHECKOUT", help="time the whole run beside this checkout's")
+    parser.add_argument("--timed-corpus", default="debian-en", metavar="CORPUS")
     options = parser.parse_args()
+    if options.against and not (options.against / "textent_dist").is_dir():
+        parser.error(f"{options.against} is no checkout: it has no textent_dist")
     options.cache.mkdir(parents=True, exist_ok=True)
-    for name in options.settings:
-        with TemporaryDirectory(dir=options.cache) as scratch:
-            setting = Setting(name, options, Path(scratch))
-            for group in options.groups:
-                if group in ("features", "time"):
-                    print(f"{name:7}", json.dumps(getattr(setting, group)()), flush=True)
-                    continue
-                for row, vectors, seeds in getattr(setting, group)():
-                    if not options.rows or row in options.rows:
-                        scores = setting.score(vectors, seeds).items()
-                        print(f"{name:7}{row:30}", *(_cell(*score) for score in scores), flush=True)
-
-
-def _cell(name: str, values: list[float]) -> str:
-    spread = f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else ""
-    return f"{f'{name} {mean(values):.1f}{spread}' if values else '':30}"
+    with scratch_folder(options.cache / "models") as scratch:
+        bench = Bench(options.data, options.cache, scratch, options.split, options.seeds, options.set)
+        if options.rows:
+            print_rows(bench, options.rows)
+        if options.against:
+            print_times(bench, options.against, options.timed_corpus)
 
 
 if __name__ == "__main__":
-    main()
+    run(main)
