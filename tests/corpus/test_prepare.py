@@ -161,7 +161,7 @@ def test_processes_ray_and_a_killed_run_give_the_same_bytes(tmp_path, textent):
             time.sleep(0.05)
         second = textent("prepare", corpus, "--out", tmp_path / "killed", fails=True)
         process.kill()
-    assert "another run is preparing" in second.stderr and not (tmp_path / "killed").exists()
+    assert "another run is writing" in second.stderr and not (tmp_path / "killed").exists()
     assert "continuing after the" in textent("prepare", corpus, "--out", tmp_path / "killed", "--workers", 2).stderr
     assert files_of(tmp_path / "killed") == expected and not (tmp_path / ".killed.parts").exists()
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -88,3 +89,17 @@ def test_export_keeps_an_existing_file(planets, tmp_path):
     with pytest.raises(UserError, match="--overwrite"):
         run("export", planets.path, "--format", "tsv", "--out", tmp_path / "x.tsv")
     assert (tmp_path / "x.metadata.tsv").read_text("utf-8").startswith(f"{len(planets)} {planets.dim}\nENTITY/Saturn ")
+
+
+def test_no_output_replaces_an_input(planets, tmp_path):
+    model, linker = shutil.copytree(planets.path, tmp_path / "model"), make_linker(tmp_path / "linker").path
+    (texts := tmp_path / "texts").write_text("moon")
+    (tmp_path / "link.npy").symlink_to(texts)
+    commands = [("encode", model, texts, "--out", out) for out in (texts, tmp_path / "link.npy")]
+    commands += [("encode", model, texts, "--linker", linker, "--out", linker / "linker.safetensors")]
+    commands += [("encode", model, texts, "--out", model / "entities.safetensors")]
+    commands += [("export", model, "--out", model / name) for name in ("model.json", "encoder.safetensors")]
+    for command in commands:
+        with pytest.raises(UserError, match="is an input too"):
+            run(*command, "--overwrite")
+    assert texts.read_text() == "moon" and run("search", model, "gas", "--linker", linker)

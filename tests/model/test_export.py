@@ -6,15 +6,17 @@ from pyarrow import parquet
 from tensorboard.plugins.projector.projector_plugin import _read_tensor_tsv_file
 from wikipedia2vec import Wikipedia2Vec
 
-from tests.model.planets import WORDS
-from textent_dist import UserError
-from textent_dist.arrays import chunks as runs
+from tests.model.planets import CONTEXTS, WORDS
+from textent_dist import TextEnt, UserError
+from textent_dist.arrays import chunks
+from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.files import read_rows
 from textent_dist.model import export
 
 
 @pytest.fixture(autouse=True)
-def several_runs(monkeypatch):
-    monkeypatch.setattr(runs, "CHUNK_ROWS", 7)
+def several_chunks(monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 7)
     monkeypatch.setattr(export, "_ROWS_A_GROUP", 14)
 
 
@@ -52,7 +54,17 @@ def test_tensorboard_reads_the_tsv(planets, tmp_path):
     assert_array_equal(_read_tensor_tsv_file(str(tmp_path / "x.tsv")), planets.entity_vectors)
     header, *rows = [line.split("\t") for line in (tmp_path / "x.metadata.tsv").read_text("utf-8").splitlines()]
     assert {len(row) for row in rows} == {len(header)}
-    assert [row[0] for row in rows] == [" ".join(title.split()) for title in planets]
+    assert [row[0] for row in rows] == [title.replace("\t", " ") for title in planets]
+
+
+def test_the_labels_stay_text_in_a_spreadsheet_and_read_back(planets, tmp_path):
+    titles = ["=1+1", "@types/node", '"Weird Al" Yankovic', "'=quoted", 'Say "hi"', "two  spaces", "-40"]
+    vocabulary = Vocabulary.from_lists(WORDS, CONTEXTS, titles)
+    model = TextEnt(vocabulary, planets.tables | {"targets": planets.entity_vectors[: len(titles)]}, planets.config)
+    model.export(tmp_path / "x.tsv")
+    labels = tmp_path / "x.metadata.tsv"
+    assert not any(line.startswith(("=", "@")) for line in labels.read_text().splitlines())
+    assert [row["title"] for _, row in read_rows(labels, ["title"])] == titles
 
 
 def test_parquet_keeps_everything(planets, tmp_path):

@@ -45,7 +45,9 @@ def test_the_fingerprint_follows_what_decides_an_encoding(planets):
         (flip_last_bit, "checksum"),
     ],
 )
-def test_a_damaged_file_is_named(folder, name, damage, reason):
+@pytest.mark.parametrize("small_file", [0, 1 << 20], ids=["mapped", "copied"])
+def test_a_damaged_file_is_named(folder, monkeypatch, name, damage, reason, small_file):
+    monkeypatch.setattr("textent_dist.io.contents.SMALL_FILE", small_file)
     damage(folder / name)
     with pytest.raises(UserError, match=f"{name} is damaged.*{reason}"):
         TextEnt.load(folder)
@@ -57,6 +59,7 @@ def test_a_damaged_file_is_named(folder, name, damage, reason):
         (lambda header: header.update(version=99), "version 99.*upgrade"),
         (lambda header: header.pop("files"), "damaged"),
         (lambda header: header["config"]["model"].update(variant="word"), "not the one"),
+        (lambda header: header.update(fingerprint="0" * 16), "model.json is damaged: its checksum"),
     ],
 )
 def test_a_newer_or_edited_header_is_refused(folder, change, reason):
@@ -72,7 +75,8 @@ def test_using_a_model_imports_nothing_heavy(planets_folder):
 import sys
 from textent_dist import TextEnt
 model = TextEnt.load({str(planets_folder)!r})
-model.encode(["gas"], [["Saturn"]]), model.search("gas"), model.neighbours("Saturn")
-print([name for name in ("torch", "deepspeed", "ray", "sklearn", "gensim", "faiss") if name in sys.modules])
+model.encode(["gas"], [["Saturn"]]), model.search("gas"), model.neighbours("Saturn"), model.topical(model.encode("gas"))
+heavy = "textent_dist.training", "torch", "deepspeed", "ray", "sklearn", "gensim", "faiss"
+print([name for name in heavy if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from textent_dist.cli.options import Json, Out, Overwrite, TableColumn, TextsFile
-from textent_dist.io.outputs import check_out_file
+from textent_dist.io.outputs import check_out_file, claim
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log, printable
 
@@ -70,8 +70,9 @@ def encode(
     from textent_dist.model import TextEnt
     from textent_dist.model.encode_file import encode_file
 
-    check_out_file(out, overwrite)
-    encode_file(TextEnt.load(model), file, out, text_column, load_linker(linker), topical)
+    check_out_file(out, overwrite, [file, *(linker.glob("linker.*") if linker else ())])
+    with claim(out):
+        encode_file(TextEnt.load(model), file, out, text_column, load_linker(linker), topical)
 
 
 def export(
@@ -96,7 +97,8 @@ def export(
 
     for path in output_paths(out, format):
         check_out_file(path, overwrite)
-    TextEnt.load(model).export(out, format, rows)
+    with claim(out):
+        TextEnt.load(model).export(out, format, rows)
 
 
 def index(

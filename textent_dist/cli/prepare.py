@@ -24,20 +24,19 @@ def prepare(
 ) -> None:
     """Turn a corpus into shards, which are then an INPUT for `textent train`."""
     from textent_dist.corpus import prepare as preparation
-    from textent_dist.corpus.shards import DATASET
     from textent_dist.runtime.parallel import Workers
     from textent_dist.training.config import load_config
 
     corpus = load_config(config, overrides or ()).corpus
     pool, annotate = Workers(workers, ray), None
-    if add_links:
-        from textent_dist.linking import link_adder
+    with preparation.PREPARED.claim(out, overwrite, [add_links]):
+        if add_links:
+            from textent_dist.linking import link_adder
 
-        DATASET.check_destination(out, overwrite, [add_links])
-        annotate = link_adder(inputs, reading, add_links, pool)
-    data = preparation.prepare(
-        inputs, out, corpus, options=reading, workers=pool, annotate=annotate, overwrite=overwrite
-    )
+            annotate = link_adder(inputs, reading, add_links, pool)
+        data = preparation.prepare(
+            inputs, out, corpus, options=reading, workers=pool, annotate=annotate, overwrite=overwrite
+        )
     if as_json:
         print(json.dumps(data.summary))
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -17,10 +17,20 @@ from textent_dist.corpus.tokenized import zstd
 _SHOWN_PROBLEMS = 3
 
 
+class Note(NamedTuple):
+    """What became of a page. Any field but the title may be empty."""
+
+    title: str
+    place: str
+    reason: str
+    """Why it was left out. What follows in brackets is no part of the count's label."""
+    problem: str
+
+
 def write_report(folder: Path, census: Census, kept: np.ndarray, min_inlinks: int) -> dict[str, Any]:
     """Name every page that is missing or has a problem, and return the counts."""
     left_out: Counter[str] = Counter()
-    problems: Counter[bool] = Counter()
+    problems: Counter[bool] = Counter()  # by whether the page was left out, as are the examples
     examples: dict[bool, list[str]] = {True: [], False: []}
     with zstd.open(folder / LEFT_OUT, "wb", level=1) as missing, (folder / PROBLEMS).open("wb") as troubled:
         missing.write(b"")  # with no write at all, Zstandard leaves an empty file, which is no valid stream
@@ -38,38 +48,52 @@ def write_report(folder: Path, census: Census, kept: np.ndarray, min_inlinks: in
     return {"left_out": dict(left_out), "problems": problems.total(), "first_problems": shown}
 
 
-def _notes(census: Census, kept: np.ndarray, min_inlinks: int) -> Iterator[tuple[str, ...]]:
-    for digest, _, _ in census.digests():
-        yield from zip(*[iter(digest.notes)] * 4, strict=True)
+def reader_notes(census: Census) -> Iterator[Note]:
+    """Of the pages that a reader left out, or had a problem with."""
+    for part, _, _ in census.digests():
+        fields = iter(part.notes)  # four for each page
+        yield from map(Note, fields, fields, fields, fields)
+
+
+def _notes(census: Census, kept: np.ndarray, min_inlinks: int) -> Iterator[Note]:
+    yield from reader_notes(census)
     for title, place, old_title in census.renamed:
-        yield title, place, "", f"another page has the title {old_title}"
+        yield Note(title, place, "", f"another page has the title {old_title}")
     dropped = np.flatnonzero(~kept)
-    details = (
-        census.disambiguation[dropped].tolist(),
-        (census.inlinks[dropped] if min_inlinks else dropped * 0).tolist(),
-    )
-    for title, ambiguous, inlinks in zip(census.names.take(census.titles[dropped]), *details, strict=True):
-        few = f"fewer in-links than corpus.min_inlinks = {min_inlinks} (it has {inlinks})"
-        yield title, "", "a disambiguation page" if ambiguous else few, ""
-    for title in census.names.take(census.aliases[census.entity_of[census.aliases[:, 0]] < 0, 0]):
-        yield title, "", "a redirect that leads into a loop", ""
+    for title, article in zip(census.names.take(census.titles[dropped]), dropped.tolist(), strict=True):
+        if census.disambiguation[article]:
+            reason = "a disambiguation page"
+        else:
+            reason = f"fewer in-links than corpus.min_inlinks = {min_inlinks} (it has {census.inlinks[article]})"
+        yield Note(title, "", reason, "")
+    yield from _redirect_notes(census, dropped)
+
+
+def _redirect_notes(census: Census, dropped: np.ndarray) -> Iterator[Note]:
+    """Of the redirects that lead to no kept page. All arrays hold numbers of names, or are indexed by them."""
+    redirects = census.aliases[:, 0]
+    ends = census.entity_of[redirects]
+    for title in census.names.take(redirects[ends < 0]):
+        yield Note(title, "", "a redirect that leads into a loop", "")
     is_dropped = census.numbering(census.titles[dropped]) >= 0
-    targets = census.numbering(census.titles) >= 0
-    ends = census.entity_of[census.aliases[:, 0]]
-    stranded = (ends >= 0) & (is_dropped[ends] | ~targets[ends])
-    sources, ends = census.aliases[stranded, 0], ends[stranded]
-    for title, end in zip(census.names.take(sources), census.names.take(ends), strict=True):
-        yield title, "", f"another name for a page that is missing ({end})", ""
+    has_page = census.numbering(census.titles) >= 0
+    stranded = (ends >= 0) & (is_dropped[ends] | ~has_page[ends])
+    for title, end in zip(census.names.take(redirects[stranded]), census.names.take(ends[stranded]), strict=True):
+        yield Note(title, "", f"another name for a page that is missing ({end})", "")
 
 
 def count_kept(numbering: Numbering, blocks: list[BlockEntry]) -> dict[str, Any]:
+    """How many pages, words and links were read, and how many each step removed."""
     config, vocabulary = numbering.config, numbering.vocabulary
-    read, kept, redirects = np.zeros(4, np.int64), np.zeros(6, np.int64), 0
-    for digest, articles, _ in numbering.census.digests():
-        lengths = digest.lengths[numbering.kept[articles]]
-        cut = np.minimum(lengths[:, 1::2], [config.max_words, config.max_entities])
-        read, kept = read + digest.lengths.sum(0), kept + np.column_stack([lengths, cut]).sum(0)
-        redirects += int(digest.redirects[0])
+    # [2, 4]: for words and for links, the number read, in kept pages, in their introductions, and within the limit.
+    totals, redirects = np.zeros((2, 4), np.int64), 0
+    for part, articles, _ in numbering.census.digests():
+        kept = part.lengths[numbering.kept[articles]]
+        whole, introduction = kept[:, 0::2], kept[:, 1::2]  # each [articles, 2]
+        truncated = np.minimum(introduction, [config.max_words, config.max_entities])
+        steps = part.lengths[:, 0::2], whole, introduction, truncated
+        totals += np.column_stack([lengths.sum(0) for lengths in steps])
+        redirects += int(part.redirects[0])
 
     def account(steps: list[Any], cut: str, rare: str) -> dict[str, Any]:
         reasons = ("in pages left out", "after the introduction", cut, rare)
@@ -79,12 +103,12 @@ def count_kept(numbering: Numbering, blocks: list[BlockEntry]) -> dict[str, Any]
     return {
         "documents": {"read": len(numbering.kept), "kept": len(vocabulary.targets), "redirects": redirects},
         "words": account(
-            [read[0], kept[0], kept[1], kept[4], sum(block.words for block in blocks)],
+            [*totals[0], sum(block.words for block in blocks)],
             f"beyond corpus.max_words = {config.max_words}",
             f"rarer than corpus.min_word_count = {numbering.min_word_count}",
         ),
         "links": account(
-            [read[2], kept[2], kept[3], kept[5], sum(block.links for block in blocks)],
+            [*totals[1], sum(block.links for block in blocks)],
             f"beyond corpus.max_entities = {config.max_entities}",
             f"rarer than corpus.min_entity_count = {numbering.min_entity_count}",
         ),

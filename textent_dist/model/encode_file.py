@@ -10,7 +10,7 @@ import orjson
 
 from textent_dist.io.columns import Row, column_key
 from textent_dist.io.files import COMPRESSED, TABLE_SUFFIXES, open_text, plain_suffix, read_rows
-from textent_dist.io.outputs import writing
+from textent_dist.io.outputs import check_out_file, writing
 from textent_dist.model.textent import EntityLinker, TextEnt
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import Progress, log
@@ -27,6 +27,7 @@ def encode_file(
     """A text is a line, or a table's row with its `links` or `entities`. A linker takes the place of those."""
     if plain_suffix(out) in TABLE_SUFFIXES or out.suffix.lower() in (*COMPRESSED, ".txt", ".npz"):
         raise UserError(f"{out} would hold one plain NumPy array; give --out a name that ends in .npy")
+    check_out_file(out, overwrite=True, inputs=[source, *(model.stored.paths if model.stored else ())])
     first, second = tee(read_texts(source, text_column))
     texts = (text for text, _, _ in first)
     if linker:
@@ -45,6 +46,8 @@ def encode_file(
             progress.advance(len(vectors))
         if not progress.done:
             raise UserError(f"{source} holds no texts; check the path")
+        if model.stored:
+            model.stored.files.check_unchanged()
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header | {"shape": (progress.done, model.dim)})
     log.info(f"Wrote {progress.done:,} x {model.dim} to {out}; model fingerprint {model.fingerprint}")

@@ -1,5 +1,6 @@
 """The model folder: writing it, and opening it with its sizes and checksums checked."""
 
+import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
@@ -14,8 +15,9 @@ from textent_dist.corpus import vocabulary as vocabularies
 from textent_dist.corpus.entities import Entities
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.io.checksums import describe_files
+from textent_dist.io.checksums import damaged, describe_files
 from textent_dist.io.contents import VerifiedFiles
+from textent_dist.io.storage import crc32
 from textent_dist.io.stored import StoredFormat
 from textent_dist.io.tensors import Pieces, open_tensors, parse_tensors, write_tensors
 from textent_dist.model.card import model_card
@@ -29,6 +31,7 @@ ENCODER = "encoder.safetensors"
 ENTITIES = "entities.safetensors"
 DERIVED = "derived.safetensors"
 """What could be computed from the others, but not quickly: projected words, 8-bit directions and name keys."""
+CARD, METRICS, CHANGES, MONITORS = "README.md", "metrics.jsonl", "changes.jsonl", "monitors"
 MODEL = StoredFormat(
     "model",
     2,
@@ -37,16 +40,22 @@ MODEL = StoredFormat(
         ENCODER,
         ENTITIES,
         DERIVED,
-        "README.md",
-        "metrics.jsonl",
-        "problems.jsonl",
-        "changes.jsonl",
-        "monitors",
-        f"{VOCABULARY}/vocabulary.*",
+        METRICS,
+        CHANGES,
+        MONITORS,
+        f"{VOCABULARY}/vocabulary.json",
+        f"{VOCABULARY}/vocabulary.safetensors",
         "index/index.json",
         "index/lists.faiss",
+        ".index.lock",
+        ".cache/huggingface/textent",  # see corpus/reading.py
+        "problems.jsonl",  # of release 0.2.0
     ),
+    merged=(CARD,),
 )
+LOCAL_FILE = "<local file>"
+"""Stands for a path in the saved config, which is published with the model."""
+_PATH_SETTINGS = (("corpus", "whitelist"), ("init", "file"), ("init", "corpus"))
 
 
 class Stored(NamedTuple):
@@ -60,6 +69,13 @@ class Stored(NamedTuple):
     summary: dict[str, Any]
     fingerprint: str
     files: VerifiedFiles
+    reading: dict[str, Any] | None
+    """The public part of how its corpus was read, which release 0.2.0 did not record."""
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that the model is read from."""
+        return [self.files.folder / name for name in (MODEL.file, *self.files.manifest)]
 
 
 class Predecessor(NamedTuple):
@@ -79,6 +95,7 @@ def write_model(
     config: Mapping[str, Any],
     summary: Mapping[str, Any],
     before: Predecessor | None = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> None:
     """Fill an existing, empty folder. The caller makes that atomic. No table needs to fit in memory."""
     (folder / VOCABULARY).mkdir()
@@ -97,12 +114,27 @@ def write_model(
         "fingerprint": fingerprint.result(),
         "encoder": encoder.settings,
         "counts": {name: len(getattr(vocabulary, name)) for name in ("words", "contexts", "targets")},
-        "config": config,
+        "config": _without_paths(config),
+        "reading": reading or {},
         "summary": summary,
         "files": files.result() | derived_file,
     }
-    MODEL.write(folder, header)
-    (folder / "README.md").write_text(model_card(header), encoding="utf-8")
+    MODEL.write(folder, header | {"crc32": _header_checksum(header)})
+    (folder / CARD).write_text(model_card(header), encoding="utf-8")
+
+
+def _without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
+    public = dict(config)
+    for section, key in _PATH_SETTINGS:
+        if public.get(section, {}).get(key):
+            public[section] = public[section] | {key: LOCAL_FILE}
+    return public
+
+
+def _header_checksum(header: Mapping[str, Any]) -> int:
+    """Of the values, so that line ends and indentation may change."""
+    values = {key: value for key, value in header.items() if key not in ("format", "version", "crc32")}
+    return crc32(json.dumps(values, sort_keys=True).encode())
 
 
 def _derive(
@@ -140,9 +172,12 @@ def _read_files(folder: Path, header: dict[str, Any], in_memory: bool) -> Stored
         encoder = Encoder(vocabulary, tables, config)
         if encoder.settings != header["encoder"]:
             raise ValueError("its config is not the one that the model was trained with")
+        if "crc32" in header and header["crc32"] != _header_checksum(header):
+            raise damaged(folder / MODEL.file, "its checksum is wrong")
         if "word_vectors" in derived:
             encoder.word_vectors = derived["word_vectors"]
-        return Stored(vocabulary, encoder, tables, derived, config, header["summary"], header["fingerprint"], files)
+        summary, fingerprint = header["summary"], header["fingerprint"]
+        return Stored(vocabulary, encoder, tables, derived, config, summary, fingerprint, files, header.get("reading"))
 
 
 def _vocabulary(files: VerifiedFiles) -> Vocabulary:

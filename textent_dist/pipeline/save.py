@@ -12,13 +12,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
-from textent_dist.corpus.shards import Dataset
+from textent_dist.corpus.reading import Reading
+from textent_dist.corpus.shards import PROBLEMS, Dataset
 from textent_dist.io.contents import release_pages
 from textent_dist.io.tensors import Pieces, open_tensors
 from textent_dist.kernels.step import Step
 from textent_dist.model.encoder import Encoder
-from textent_dist.model.store import MODEL, write_model
+from textent_dist.model.replacing import copy_monitors, keep_record, records_folder, writing_model
+from textent_dist.model.store import CHANGES, MONITORS, write_model
 from textent_dist.runtime.errors import UserError
+from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS
 from textent_dist.training.config import Config
 from textent_dist.training.loop import Monitor
@@ -95,32 +98,38 @@ def save_model(
     work: Work,
     continuation: "Continuation | None",
 ) -> None:
-    for name, table in tables.items():  # before the finish, whose linear algebra would fail on them
-        for run in row_chunks(len(table)):
-            _check_finite(name, table[run])
-    finished: Mapping[str, np.ndarray | Pieces] = tables
-    vocabulary = data.vocabulary
+    for name, table in tables.items():  # before post-processing, whose linear algebra would fail on them
+        for chunk in row_chunks(len(table)):
+            _check_finite(name, table[chunk])
+    saved: Mapping[str, np.ndarray | Pieces] = tables
+    vocabulary, reading = data.vocabulary, Reading.of_dataset(data)
     if continuation:
-        vocabulary, finished = continuation.finish(tables)
+        vocabulary, saved = continuation.finish(tables)
+        reading = continuation.reading
     elif summary.steps:
-        finished = postprocess(data, tables, config.model, config.finish)
-    with MODEL.writing(work.out) as folder:
-        checked = {name: _checked(name, table) for name, table in finished.items()}
-        write_model(folder, vocabulary, checked, asdict(config), asdict(summary))
+        saved = postprocess(data, tables, config.model, config.finish)
+    with writing_model(work.out) as folder:
+        checked = {name: _checked(name, table) for name, table in saved.items()}
+        write_model(folder, vocabulary, checked, asdict(config), asdict(summary), reading=reading.save_in_model(folder))
+        if continuation:
+            continuation.check_unchanged()
         shutil.copy(work.run / METRICS, folder)
-        if work.monitors.exists():
-            shutil.copytree(work.monitors, folder / work.monitors.name)
-        if data.summary.get("problems") and Path(data.location) == work.data:
-            shutil.copy(data.file("problems.jsonl"), folder)
+        copy_monitors(work.monitors, folder / MONITORS)
+    # The data set that this run prepared is about to go, and its report with it.
+    has_problems = data.summary.get("problems") and Path(data.location) == work.data
+    keep_record(work.out, PROBLEMS, data.file(PROBLEMS) if has_problems else None)
+    keep_record(work.out, CHANGES, None)
+    if has_problems:
+        log.info(f"The pages with problems are named in {records_folder(work.out) / PROBLEMS}")
 
 
-def _check_finite(name: str, run: np.ndarray) -> np.ndarray:
+def _check_finite(name: str, chunk: np.ndarray) -> np.ndarray:
     """A row can overflow in its last update, where no loss shows it."""
-    if not np.isfinite(run).all():
+    if not np.isfinite(chunk).all():
         raise UserError(f"the table of {name} holds values that are not finite, {DIVERGED}")
-    return run
+    return chunk
 
 
 def _checked(name: str, table: np.ndarray | Pieces) -> Pieces:
-    runs = table.runs if isinstance(table, Pieces) else (table[run] for run in row_chunks(len(table)))
-    return Pieces(table.shape, (_check_finite(name, run) for run in runs), table.dtype)
+    chunks = table.runs if isinstance(table, Pieces) else (table[rows] for rows in row_chunks(len(table)))
+    return Pieces(table.shape, (_check_finite(name, chunk) for chunk in chunks), table.dtype)

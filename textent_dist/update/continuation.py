@@ -16,6 +16,7 @@ from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.entities import Entities
+from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.shards import Dataset
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.cache_keys import cache_key
@@ -28,8 +29,10 @@ from textent_dist.training.config import Config
 from textent_dist.training.init.cache import cached_start
 from textent_dist.training.postprocessing import mapped_encoder
 from textent_dist.training.terms import product, term_matrix
-from textent_dist.update.changes import listed, merge, pages_of, with_pages
+from textent_dist.update.changes import Changes, listed, merge, pages_of, with_pages
+from textent_dist.update.losses import refuse_large_loss
 from textent_dist.update.placement import Placer
+from textent_dist.update.source import remembered_reading
 
 Tables = dict[str, np.ndarray | Pieces]
 
@@ -57,6 +60,9 @@ class Continuation:
         )
         self._old_rows = np.concatenate([words, np.where(contexts < 0, -1, len(old.words) + contexts)])
         self._old_targets = old.targets.find_all(new.targets)
+        self._refuse_blank_pages(data)
+        self.reading = remembered_reading(previous).followed_by(Reading.of_dataset(data), whole=False)
+        """What the new model is to remember."""
         self.data = copy.copy(data)
         """What to train on: the same shards, with the grown vocabulary."""
         self.data.vocabulary = _grown(old, new, words, contexts)
@@ -123,6 +129,17 @@ class Continuation:
 
         result: Tables = {**previous.tables, **tables, "targets": Pieces((len(ordered), previous.dim), entities())}
         return with_pages(vocabulary, ordered), result | mapped_encoder(tables, self._scale * self._maps.encoding_map)
+
+    def check_unchanged(self) -> None:
+        """Refuse to save what was made of the old model's files, if they have been written over since their check."""
+        assert self.previous.stored is not None
+        self.previous.stored.files.check_unchanged()
+
+    def _refuse_blank_pages(self, data: Dataset) -> None:
+        old, new, rows = self.previous.vocabulary, data.vocabulary, self._old_targets
+        edited = np.flatnonzero((rows >= 0) & (old.target_digests[rows] != new.target_digests))
+        changes = Changes(edited=list(new.targets.take(edited)))
+        refuse_large_loss(len(old.targets), changes, data, "train anew, without --from")
 
     def _as_trained(self, columns: np.ndarray) -> np.ndarray:
         """Undo post-processing for encodings that are the columns of [d, n]."""

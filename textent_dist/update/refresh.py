@@ -1,35 +1,33 @@
 """`textent update`, without training: the encoder stays as it is, and so do other vectors."""
 
+import json
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
-from textent_dist.corpus.config import CorpusConfig
-from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.prepare import prepare
-from textent_dist.corpus.readers import source_documents
 from textent_dist.corpus.readers.options import ReadOptions
-from textent_dist.corpus.shards import Dataset
-from textent_dist.corpus.vocabulary import Vocabulary
-from textent_dist.io.atomic import atomic_path
-from textent_dist.io.outputs import claim
+from textent_dist.corpus.reading import Reading
+from textent_dist.corpus.shards import PROBLEMS, Dataset
+from textent_dist.io.outputs import scratch_folder
 from textent_dist.io.rows import write_rows
 from textent_dist.io.tensors import Pieces
-from textent_dist.linking import link_adder
 from textent_dist.model import TextEnt
-from textent_dist.model.store import MODEL, Predecessor, write_model
+from textent_dist.model.hub import locate
+from textent_dist.model.replacing import copy_monitors, keep_record, records_folder, writing_model
+from textent_dist.model.store import CHANGES, METRICS, MODEL, MONITORS, Predecessor, write_model
+from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import log
-from textent_dist.training.checkpoints import METRICS
-from textent_dist.update.changes import Changes, listed, merge, merge_part, pages_of, with_pages
+from textent_dist.update.changes import Changes
+from textent_dist.update.losses import few, refuse_large_loss
 from textent_dist.update.placement import Placer
+from textent_dist.update.revision import Revision, revise
+from textent_dist.update.source import read_input
 
-REPORT = "changes.jsonl"
 MANY_UNKNOWN_WORDS = 0.1
 
 
@@ -40,118 +38,129 @@ def update(
     *,
     full: bool = False,
     overwrite: bool = False,
+    force: bool = False,
     add_links: str | Path | None = None,
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions | Mapping[str, Any] = ReadOptions(),  # noqa: B008
+    overrides: Iterable[str] | Mapping[str, Any] = (),
     workers: Workers = Workers(),  # noqa: B008
 ) -> Changes:
     """Save at `out` the model with vectors for the new and edited pages of `inputs`.
 
-    With `full`, the inputs are the whole knowledge base, and renames and deletions are applied too.
+    With `full`, the inputs are the whole knowledge base, and renames and deletions are applied too. A change that
+    removes most of the model is refused without `force`.
+
+    The inputs are read as the model's corpus was. The fields of `options` that are not at their defaults (or all that
+    a mapping gives), `add_links`, and `overrides` of `corpus.min_inlinks` and `corpus.whitelist` take precedence.
     """
-    model, out = model if isinstance(model, TextEnt) else TextEnt.load(model), Path(out)
+    out = Path(out)
     sources = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
+    folder = model.path if isinstance(model, TextEnt) else locate(model).resolve()
+    in_place = folder == out.resolve()
     # A model may be replaced by its update, but not lost with a folder around it.
-    MODEL.check_destination(out, overwrite, [*sources, add_links, None if model.path == out.resolve() else model.path])
-    # Nothing is filtered: a few pages say nothing of how rare a word is, or of how many links a page has.
-    unfiltered = {"min_word_count": 1, "min_entity_count": 1, "min_inlinks": 0, "whitelist": "", "holdout": 0}
-    corpus = CorpusConfig(**model.config["corpus"] | unfiltered)
-    annotate = link_adder(sources, options, str(add_links), workers) if add_links else None
-    with claim(out), atomic_path(out) as folder, TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        data = prepare(sources, Path(scratch, "data"), corpus, options=options, workers=workers, annotate=annotate)
-        folder.mkdir()
-        changes = _write_updated(folder, model, data, full)
+    with MODEL.claim(out, overwrite, [*sources, add_links, None if in_place else folder]):
+        if not isinstance(model, TextEnt):
+            model = TextEnt.load(model)
+        elif in_place and model.stored and MODEL.read(out)["files"] != model.stored.files.manifest:
+            raise UserError(f"{out} has been replaced since it was opened, and that would be undone; open it again")
+        with scratch_folder(out) as scratch:
+            data, reading = read_input(
+                model,
+                sources,
+                scratch,
+                records_folder(out),
+                full=full,
+                options=options,
+                add_links=str(add_links) if add_links else None,
+                overrides=overrides,
+                workers=workers,
+            )
+            revision = revise(model, data, full, _deleted_earlier(model))
+            changes = revision.changes
+            place = Placer(TextEnt(revision.vocabulary, model.tables, model.config), data.vocabulary)
+            if not force:
+                refuse_large_loss(len(model), changes, data, "go on with --force", known_words=place.words >= 0)
+            _save(out, model, revision, _new_vectors(model, place, data, revision.new_pages(len(model))), reading)
+            write_rows(scratch / CHANGES, _change_rows(changes))
+            keep_record(out, CHANGES, scratch / CHANGES if changes.deleted else None)
+            keep_record(out, PROBLEMS, data.file(PROBLEMS) if data.summary["problems"] else None)
     _report(changes, out, model.fingerprint)
     return changes
 
 
-def _write_updated(folder: Path, model: TextEnt, data: Dataset, full: bool) -> Changes:
-    if full:
-        pages, listed_sources, changes = merge(pages_of(model.vocabulary), pages_of(data.vocabulary), full)
-        vocabulary, sources = with_pages(_renamed_contexts(model.vocabulary, changes), pages), np.array(listed_sources)
-    else:
-        vocabulary, sources, changes = merge_part(model.vocabulary, data.vocabulary, _redirects(model, data))
-    wanted = np.sort(sources[sources >= len(model)])
-    same = (sources == np.arange(len(sources))) & (sources < len(model))
-    placed = _place(TextEnt(vocabulary, model.tables, model.config), data, wanted - len(model))
-    placed = model.postprocessing.smooth_topics(placed, model.entity_vectors, model.directions)
-
-    def runs() -> Iterator[np.ndarray]:
-        for run in row_chunks(len(sources)):
-            if same[run].all():
-                yield model.entity_vectors[run]
-                continue
-            rows = sources[run]
-            vectors = model.entity_vectors[np.minimum(rows, len(model) - 1)]
-            vectors[rows >= len(model)] = placed[np.searchsorted(wanted, rows[rows >= len(model)])]
-            yield vectors
-
-    tables: dict[str, np.ndarray | Pieces] = {**model.tables, "targets": Pieces((len(sources), model.dim), runs())}
-    counts = {kind: found if isinstance(found, int) else len(found) for kind, found in vars(changes).items()}
-    summary = model.summary | {"updates": [*model.summary.get("updates", ()), counts]}
-    before = Predecessor(model.fingerprint, model.encoder.word_vectors, model.directions, same)
-    write_model(folder, vocabulary, tables, model.config, summary, before)
-    rows = [{"change": "renamed", "title": new, "from": former} for former, new in changes.renamed.items()]
-    rows += [
-        {"change": kind, "title": title} for kind in ("added", "edited", "deleted") for title in getattr(changes, kind)
-    ]
-    write_rows(folder / REPORT, rows)
-    if model.path and (model.path / METRICS).is_file():
-        shutil.copyfile(model.path / METRICS, folder / METRICS)
-    return changes
-
-
-def _redirects(model: TextEnt, data: Dataset) -> dict[int, list[str]]:
-    """The input's redirects to pages that it lacks, by the model's row."""
-    redirects: dict[int, list[str]] = {}
-    for document in source_documents(data):
-        if document.redirect is None or data.vocabulary.find_target(document.title) is not None:
-            continue
-        if document.title in model.vocabulary.targets:
-            log.warning(f"{document.title!r} has become a redirect; it stays until an update with --full")
-        elif (row := model.vocabulary.find_target(document.redirect)) is not None:
-            redirects.setdefault(row, []).append(document.title)
-    return redirects
-
-
-def _renamed_contexts(old: Vocabulary, changes: Changes) -> Vocabulary:
-    """A renamed entity is renamed as a contextual entity too, so that links to either name keep their row."""
-    renamed = {was: now for was, now in changes.renamed.items() if now not in old.contexts or now in changes.renamed}
-    if not renamed:
-        return old
-    contexts = listed(old.context_entities)
-    for was, now in renamed.items():
-        if (row := old.contexts.find(was)) >= 0:
-            contexts[row] = contexts[row]._replace(title=now, aliases=[*contexts[row].aliases, was])
-    return replace(old, context_entities=Entities.from_list(contexts, bool(old.context_entities.case_sensitive[0])))
-
-
-def _place(model: TextEnt, data: Dataset, wanted: np.ndarray) -> np.ndarray:
-    """Vectors for the `wanted` targets of `data`, which are in rising order. Other blocks are not read."""
-    place, parts, first = Placer(model, data.vocabulary), [np.zeros((0, model.dim), np.float32)], 0
+def _new_vectors(model: TextEnt, place: Placer, data: Dataset, wanted: np.ndarray) -> np.ndarray:
+    """[wanted, d] for some targets of `data`, in rising order. Blocks without one are not read."""
+    parts, first = [np.zeros((0, model.dim), np.float32)], 0
     for number, entry in enumerate(data.blocks):
         start, stop = np.searchsorted(wanted, [first, first + entry.documents])
         if start < stop:
             parts.append(place(data.read_block(number))[wanted[start:stop] - first])
         first += entry.documents
+    placed = np.concatenate(parts)
     counts = data.vocabulary.word_counts
     if (unknown := counts[place.words < 0].sum() / max(counts.sum(), 1)) > MANY_UNKNOWN_WORDS:
         log.warning(f"the model does not know {unknown:.0%} of the input's words; `textent train --from` learns them")
-    placed = np.concatenate(parts)
     if blank := [data.vocabulary.targets[row] for row in wanted[~placed.any(1)]]:
-        log.warning(
-            f"{len(blank):,} pages hold nothing that the model knows, and are found only by name: {_few(blank)}"
-        )
-    return placed
+        log.warning(f"{len(blank):,} pages hold nothing that the model knows, and are found only by name: {few(blank)}")
+    return model.postprocessing.smooth_topics(placed, model.entity_vectors, model.directions)
+
+
+def _save(out: Path, model: TextEnt, revision: Revision, placed: np.ndarray, reading: Reading) -> None:
+    """`placed` holds the vectors of the revision's `new_pages`."""
+    vocabulary, sources, changes = revision
+    is_new = sources >= len(model)
+    unmoved = (sources == np.arange(len(sources))) & ~is_new
+    new_pages = revision.new_pages(len(model))
+
+    def entity_chunks() -> Iterator[np.ndarray]:
+        for chunk in row_chunks(len(sources)):
+            if unmoved[chunk].all():
+                yield model.entity_vectors[chunk]
+                continue
+            rows, new = sources[chunk], is_new[chunk]
+            vectors = model.entity_vectors[np.where(new, 0, rows)]
+            vectors[new] = placed[np.searchsorted(new_pages, rows[new] - len(model))]
+            yield vectors
+
+    entities = Pieces((len(sources), model.dim), entity_chunks())
+    tables: dict[str, np.ndarray | Pieces] = {**model.tables, "targets": entities}
+    counts = {kind: found if isinstance(found, int) else len(found) for kind, found in vars(changes).items()}
+    summary = model.summary | {"updates": [*model.summary.get("updates", ()), counts]}
+    before = Predecessor(model.fingerprint, model.encoder.word_vectors, model.directions, unmoved)
+    with writing_model(out, model.path) as folder:
+        write_model(folder, vocabulary, tables, model.config, summary, before, reading.save_in_model(folder))
+        if model.stored:
+            model.stored.files.check_unchanged()  # or the new checksums could vouch for other bytes
+        rows = (row | {"title": None} if row["change"] == "deleted" else row for row in _change_rows(changes))
+        write_rows(folder / CHANGES, rows)
+        if model.path and (model.path / METRICS).is_file():
+            shutil.copyfile(model.path / METRICS, folder / METRICS)
+        if model.path:
+            copy_monitors(model.path / MONITORS, folder / MONITORS)
+
+
+def _change_rows(changes: Changes) -> Iterator[dict[str, Any]]:
+    for former, title in changes.renamed.items():
+        yield {"change": "renamed", "title": title, "from": former}
+    for kind in ("added", "edited", "deleted"):
+        yield from ({"change": kind, "title": title} for title in getattr(changes, kind))
+
+
+def _deleted_earlier(model: TextEnt) -> list[str]:
+    """Release 0.2.0 listed the pages that its last update deleted, and left their names in the vocabulary."""
+    if not (model.path and model.stored and model.stored.reading is None and (model.path / CHANGES).is_file()):
+        return []
+    try:
+        rows = map(json.loads, (model.path / CHANGES).read_bytes().splitlines())
+        return [row["title"] for row in rows if row["change"] == "deleted"]
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{model.path / CHANGES} is damaged; copy it again, or delete it") from None
 
 
 def _report(changes: Changes, out: Path, fingerprint: str) -> None:
     renamed = [f"{was} -> {now}" for was, now in changes.renamed.items()]
     kinds = {"added": changes.added, "edited": changes.edited, "renamed": renamed, "deleted": changes.deleted}
     for kind, titles in kinds.items():
-        log.info(f"{kind}: {len(titles):,}" + (f" ({_few(titles)})" if titles else ""))
-    log.info(f"vectors kept: {changes.unchanged:,}. Every change is listed in {out / REPORT}")
+        log.info(f"{kind}: {len(titles):,}" + (f" ({few(titles)})" if titles else ""))
+    listed_in = records_folder(out) if changes.deleted else out
+    log.info(f"vectors kept: {changes.unchanged:,}. Every change is listed in {listed_in / CHANGES}")
     log.info(f"The fingerprint is still {fingerprint}, so stored encodings stay valid")
-
-
-def _few(titles: list[str]) -> str:
-    return ", ".join(titles[:3]) + (", ..." if len(titles) > 3 else "")
