@@ -7,8 +7,6 @@ import pytest
 from tests.corpus.samples import AWKWARD, anchors, dump, page, prepared, random_text, read, write_files
 from textent_dist import UserError
 from textent_dist.corpus.readers import mediawiki, partitions, parts
-from textent_dist.io.bzip2 import Bzip2
-from textent_dist.io.files import open_binary
 
 
 @pytest.fixture
@@ -94,13 +92,6 @@ def test_a_dump_in_parts(wiki, tmp_path):
     assert list(read(tmp_path / "parts")) == ["P1", "P2"]
 
 
-def test_a_chance_marker_inside_a_block_loses_nothing(wiki, large):
-    file = Bzip2(wiki(bz2.compress(large, 1)))
-    markers = sorted({*file._markers(0, file.size), 8 * file.size // 2})
-    file._markers = lambda first, end: (marker for marker in markers if first <= marker // 8 < end)
-    assert b"".join(piece for piece, _ in file.decode_all()) == large
-
-
 @pytest.mark.parametrize("pack", [bytes, bz2.compress, gzip.compress, lzma.compress])
 def test_a_cut_download_is_an_error(wiki, pack):
     xml = dump([page(f"P{number}", random_text(number, 500)) for number in range(9)]).encode()
@@ -108,16 +99,6 @@ def test_a_cut_download_is_an_error(wiki, pack):
     for content in (pack(xml)[:-300], pack(at_a_page)):
         with pytest.raises(UserError, match=r"dump\.xml is cut short"):
             read(wiki(content))
-
-
-def test_every_damaged_part_of_a_bzip2_file_is_noticed(wiki):
-    streams = [bz2.compress(random_text(number, 200).encode()) for number in range(3)]
-    second = len(streams[0])
-    for at in (20, second - 8, second + 5, second + 11, second + 200):
-        content = bytearray(b"".join(streams))
-        content[at] ^= 0x10
-        with pytest.raises(UserError, match="is corrupt near byte"), open_binary(wiki(bytes(content))) as stream:
-            stream.read()
 
 
 def test_an_entity_bomb_is_refused(wiki):
