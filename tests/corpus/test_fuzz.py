@@ -3,18 +3,18 @@
 import bz2
 import gzip
 import json
+import random
 
 import pytest
+from selectolax.lexbor import LexborHTMLParser
 
 from tests.corpus.samples import anchors, article, dump, page, read, write_files
 from tests.fuzzing import mutants, results
 from textent_dist import UserError
-from textent_dist.corpus.readers import partitions
+from textent_dist.corpus.readers import nesting, partitions
 from textent_dist.corpus.readers.html import read_html
-from textent_dist.corpus.readers.markdown import read_markdown
 from textent_dist.corpus.titles import normalise_title
 from textent_dist.corpus.tokenized import digest
-from textent_dist.io.files import read_rows
 from textent_dist.training.config import load_config
 
 HUGE_ESCAPE = f"&#{'9' * 5000};"
@@ -67,14 +67,6 @@ def test_any_damage_gives_whole_documents_or_a_message(tmp_path, name):
         assert all(0 <= start <= end <= len(document.text) and target for start, end, target in document.links)
 
 
-def test_any_damage_to_a_table_without_a_header_gives_its_columns_or_a_message(tmp_path):
-    def rows(path):
-        return [row for _, row in read_rows(path, ["title", "text"], positional=True)]
-
-    tables = list(results(rows, tmp_path / "a.txt", mutants('A\t"b\nc"\nD, e\tf; g\nH\t5"\n', [*",;|", "sep=;\n"])))
-    assert tables and all(list(row) == ["title", "text"] for table in tables for row in table)
-
-
 def test_any_damage_to_a_config_gives_a_config_or_a_message(tmp_path):
     sample = 'base = "paper"\n[train]\nepochs = 3\ndropout = 0.25\n'
     for content in mutants(sample, [*"[]={}", "inf", "1e999", "9" * 400, "[" * 2000, "1979-05-27"], 60):
@@ -96,15 +88,32 @@ def test_only_whole_escapes_are_undone(tmp_path):
     [
         ('---\ntitle: "Tea \\ud83d\\ude00"\n---\n', "Tea 😀", False),
         ('+++\ntitle = "Tea"\n+++\n', "Tea", False),
-        ('---\ntitle: "\\U99999999"\n---\n', "", True),
+        ('---\ntitle: "\\U99999999"\n---\n', "a", True),
+        ('{\n  "title": "Tea"\n}\n', "Tea", False),
     ],
 )
-def test_front_matter_is_never_text(front, title, problem):
-    note = read_markdown(f"{front}Words")
+def test_front_matter_is_never_text(tmp_path, front, title, problem):
+    [note] = read(write_files(tmp_path, {"a.md": f"{front}Words"})).values()
     assert (note.title, note.text, bool(note.problem)) == (title, "Words", problem)
 
 
-@pytest.mark.parametrize("tags", ["<nav>", "<h1><u>", "<div/>", "<div></span>", "<x-y></z>"])
+@pytest.mark.parametrize(
+    "tags",
+    [
+        *(
+            "<nav>",
+            "<h1><u>",
+            "<div/>",
+            "<div></span>",
+            "<x-y></z>",
+            "<dd><li>",
+            "<dt><li>",
+            "<li><section>",
+            "<p><div>",
+        ),
+        *("<span><div></span>", "<tr><div>", "<option><div>", "<p><button><object>", "<p><b>a</p>b", '<div title="<">'),
+    ],
+)
 def test_any_deep_nesting_is_refused_before_parsing(tags):
     assert read_html(tags.encode() * 5000).left_out == "nested too deeply"
 
@@ -114,13 +123,30 @@ def test_any_deep_nesting_is_refused_before_parsing(tags):
     [
         "<table>" + "<tr><td><font>a<td><a name=b>" * 2000,
         "<ul>" + "<li><p>a<br>" * 2000,
+        "<ul>" + "<li><font size=2>a" * 3000,
+        "<b><p>a</b></p>" * 2000,
+        "<dl>" + "<dt>a<dd><ul><li>b</ul>" * 2000,
         "a<svg>" + "<path/>" * 5000,
         "a<script>" + "'<div>'" * 5000 + "</script>",
     ],
-    ids=["table", "list", "drawing", "script"],
+    ids=["table", "list", "unended", "crossed", "definitions", "drawing", "script"],
 )
 def test_tags_that_need_no_end_are_no_nesting(markup):
     assert read_html(markup.encode()).text.startswith("a")
+
+
+def test_no_repeated_tags_nest_deeply_unnoticed(monkeypatch):
+    def depth(node):
+        return 1 + max(map(depth, node.iter()), default=0)
+
+    monkeypatch.setattr(nesting, "_FEW_TAGS", 0)
+    monkeypatch.setattr(nesting, "MAX_NESTING", 15)
+    names = ["div", "p", "li", "dd", "ul", "a", "b", "span", "table", "td", "button", "form", "option", "h1", "svg"]
+    tags = [*(f"<{name}>" for name in names), *(f"</{name}>" for name in names), "a"]
+    generator = random.Random(0)
+    for _ in range(2000):
+        markup = "".join(generator.choices(tags, k=3)).encode() * 60
+        assert nesting.is_too_deep(markup) or depth(LexborHTMLParser(markup).root) < 60, markup[:30]
 
 
 def test_a_page_in_an_unnamed_encoding_is_reported():

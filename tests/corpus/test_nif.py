@@ -54,6 +54,14 @@ PREFIX dbr: <{RESOURCE}>
     assert (saturn.text, anchors(saturn)) == ('A "gas"\nplanet', [("planet", "Planet")])
 
 
+@pytest.mark.parametrize(("line_end", "counted"), [("\n", "\n"), ("\r\n", "\n"), ("\r\n", "\r\n")])
+def test_links_in_a_literal_of_several_lines_survive_windows_line_ends(tmp_path, line_end, counted):
+    text = f"One{counted}gas{counted}giant"
+    turtle = context("A", '""One\ngas\ngiant""') + link("A", text.index("gas"), len(text), '""gas\ngiant""', "B")
+    page = read(write_files(tmp_path, {"a.ttl": turtle.replace("\n", line_end)}) / "a.ttl")["A"]
+    assert (page.text, anchors(page), page.problem) == (text, [(f"gas{counted}giant", "B")], None)
+
+
 def test_faults_are_reported_and_a_cut_is_an_error(tmp_path):
     content = context("A", "one two") + link("A", 0, 3, "two", "B") + link("A", 4, 7, "two", "C")
     content += context("D", "unclosed").replace('d"', "d") + context("E", "x") + link("E", 5, 9, "x", "A")

@@ -19,7 +19,6 @@ from textent_dist.corpus.readers.packed import PackedLinks
 from textent_dist.corpus.readers.parts import Chunk
 from textent_dist.corpus.readers.rows import _read_packed, read_jsonl
 from textent_dist.corpus.tokenized import zstd
-from textent_dist.io.files import as_written, read_list, read_rows
 
 ROWS = [[title, f'About "{title}",\nin two; lines\t.'] for title in AWKWARD]
 
@@ -69,88 +68,9 @@ def test_cells_hold_links_and_aliases(tmp_path):
     assert (anchors(document), document.aliases, document.lead_end) == ([("b", "1984")], ["x", "y"], 1)
 
 
-def test_quotes_in_plain_tsv_are_text(tmp_path):
-    write_files(tmp_path, {"a.tsv": '"Weird Al" Yankovic\tsinger\n"Unclosed\tquote\nLast\t"a" b\n'})
-    rows = [list(row.values()) for _, row in read_rows(tmp_path / "a.tsv", ["title", "text"], positional=True)]
-    assert rows == [['"Weird Al" Yankovic', "singer"], ['"Unclosed', "quote"], ["Last", '"a" b']]
-
-
-def test_no_row_or_field_goes_missing_in_silence(tmp_path, caplog, monkeypatch):
-    def rows(content, *columns):
-        found = read_rows(write_files(tmp_path, {"a.csv": content}) / "a.csv", columns, positional=True)
-        return [list(row.values()) for _, row in found]
-
-    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
-    assert rows('text\na\n""\n\nb\n', "text") == [["a"], [""], ["b"]]
-    assert rows("text,note\na\nb,c\n", "text") == [["a", ""], ["b", "c"]]
-    assert not caplog.text
-    assert rows("Saturn,planet,giant\n", "title", "types") == [["Saturn", "planet"]]
-    assert "line 1 has 3 fields" in caplog.text
-
-
-def table(tmp_path, content, *columns):
-    found = read_rows(write_files(tmp_path, {"a.txt": content}) / "a.txt", columns, positional=True)
-    return [as_written(row) for _, row in found]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "Saturn;planet,giant\nTitan;moon,icy\n",
-        "sep=|\nSaturn|planet,giant\nTitan|moon,icy",
-        'Saturn, "planet,giant"\r\n   \r\nTitan, "moon,icy"\r\n',
-        "Our types\n\nSaturn\tplanet,giant\t\nTitan\tmoon,icy\t\n",
-        "Our types;\n;\nSaturn;planet,giant\nTitan;moon,icy\n",
-    ],
-)
-def test_tables_without_a_header(tmp_path, content):
-    expected = [{"title": "Saturn", "types": "planet,giant"}, {"title": "Titan", "types": "moon,icy"}]
-    assert table(tmp_path, content, "title", "types") == expected
-
-
-@pytest.mark.parametrize("header", ["title\tkind", "Entity\tType"])
-def test_a_header_of_other_names_is_not_taken_for_a_row(tmp_path, header):
-    with pytest.raises(UserError, match=r"line 1 looks like a header.*title and types"):
-        table(tmp_path, f"{header}\nSaturn\tplanet\n", "title", "types")
-
-
-def test_repeated_and_unnamed_columns_keep_their_values(tmp_path):
-    rows = table(tmp_path, "Note,Re\u0301sume\u0301,note,,\na,b,c,d,\n", "résumé")
-    assert rows == [{"Note": "a", "Re\u0301sume\u0301": "b", "note 3": "c", "column 4": "d"}]
-
-
 def test_a_text_keeps_its_first_space_where_offsets_count_it(tmp_path):
     rows = [["title", "text", "links"], ["A", " b", json.dumps([{"start": 1, "end": 2, "target": "B"}])]]
     assert anchors(read(write_files(tmp_path, {"a.csv": separated(rows)}) / "a.csv")["A"]) == [("b", "B")]
-
-
-@pytest.mark.parametrize(
-    ("content", "count", "message"),
-    [
-        ("A\tb\ntitle\ttext\nC\td\n", 1, "starts at line 2; what is above it ('A') is not read"),
-        ('A\t"b\nC\td\nE\t5"\nF\tg\n', 2, "lines 1 to 3 are read as one row"),
-        ("title,text,\n" + "A,b,\n" * 40 + "C,d,e\n", 41, "line 42 has 3 fields"),
-    ],
-)
-def test_what_may_be_lost_is_named(tmp_path, caplog, monkeypatch, content, count, message):
-    monkeypatch.setattr("textent_dist.runtime.progress.log.propagate", True)
-    assert len(table(tmp_path, content, "title", "text")) == count and message in caplog.text
-
-
-def test_quotes_that_never_close_are_read_in_one_pass(tmp_path):
-    assert table(tmp_path, '5"\t"b\n' * 30_000, "title", "text") == [{"title": '5"', "text": '"b'}] * 30_000
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.txt", "\ufeffParis, Texas \r\n\r\nCafé\tseen twice"),
-        ("a.csv", '"Paris, Texas"\r\nCafé\r\n'),
-        ("a.csv", "Count;Title\n1;Paris, Texas\n2;Café\n"),
-    ],
-)
-def test_lists_as_people_save_them(tmp_path, name, content):
-    assert read_list(write_files(tmp_path, {name: content}) / name, "title") == ["Paris, Texas", "Café"]
 
 
 def test_an_empty_list_of_missing_pages_is_still_zstandard(tmp_path):

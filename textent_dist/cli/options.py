@@ -38,7 +38,8 @@ Format = Annotated[
     str | None,
     typer.Option(
         "--format",
-        help="jsonl, csv, tsv, parquet, mediawiki, nif, wikiextractor, html or markdown. By default the file tells.",
+        help="jsonl, csv, tsv, parquet, beir, mediawiki, nif, wikiextractor, html or markdown. "
+        "By default the file tells.",
     ),
 ]
 TitleColumn = Annotated[str, typer.Option("--title-column", help="The column or key that holds the title.")]

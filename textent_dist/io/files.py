@@ -205,7 +205,7 @@ def read_list(path: Path, column: str) -> list[str]:
 
 def read_rows(
     path: Path, columns: Sequence[str], *, positional: bool = False, format: str | None = None
-) -> Iterator[tuple[str, Row]]:
+) -> Generator[tuple[str, Row], None, None]:
     """The place and the values of each row of a CSV, TSV, JSON or Parquet file. Every row has `columns`.
 
     With `positional`, a CSV or TSV file needs no header: its first columns are then taken to be `columns`.

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from textent_dist.corpus.document import Document
-from textent_dist.corpus.readers.inputs import PAGE_FORMATS, Source, find_sources
+from textent_dist.corpus.readers.beir import beir_parts
+from textent_dist.corpus.readers.formats import PAGE_FORMATS
+from textent_dist.corpus.readers.inputs import Source, find_sources
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import Part
 from textent_dist.corpus.readers.rows import jsonl_parts, table_parts
@@ -17,14 +19,16 @@ Inputs = Iterable[str | Path | Source]
 
 
 def partitions(inputs: Inputs, options: ReadOptions = ReadOptions(), workers: Workers = Workers()) -> Iterator[Part]:  # noqa: B008
-    """Lazily, since a part of a stream carries its bytes. The same inputs always give the same parts.
+    """The parts of the inputs, lazily, since a part of a stream carries its bytes.
 
-    `workers` make the first pass that NIF and folders of pages need.
+    The same inputs always give the same parts. `workers` make the first pass that NIF and folders of pages need.
     """
     sources = find_sources(inputs, options)
     for path, format, _ in sources:
         if format == "jsonl":
             yield from jsonl_parts(path, options)
+        elif format == "beir":
+            yield from beir_parts(path)
         elif format in ("csv", "tsv", "parquet"):
             yield from table_parts(path, options, format)
         elif format == "mediawiki":
@@ -43,11 +47,11 @@ def partitions(inputs: Inputs, options: ReadOptions = ReadOptions(), workers: Wo
     if pages := [source for source in sources if source.format in PAGE_FORMATS.values()]:
         from textent_dist.corpus.readers.pages import page_parts
 
-        yield from page_parts(pages, workers)
+        yield from page_parts(pages, options, workers)
 
 
 def read_partition(part: Part) -> Iterator[Document]:
-    """Articles and redirects."""
+    """The articles and redirects of a part, without the pages that its reader left out."""
     return (document for document in part.read() if document.left_out is None)
 
 

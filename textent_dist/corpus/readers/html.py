@@ -1,13 +1,11 @@
 """One HTML page to text, without its navigation. Link targets stay as the page wrote them."""
 
 import re
-from collections import defaultdict
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from textent_dist.corpus.document import Document, Link
-
-MAX_NESTING = 500
+from textent_dist.corpus.readers.nesting import MAX_NESTING, is_too_deep
 
 # In order of preference: MediaWiki, Confluence, the standard roles, then common names.
 _CONTENT = "#mw-content-text|#main-content|[itemprop=articleBody]|main|[role=main]|div.body|article|#content|body"
@@ -24,20 +22,13 @@ _NOISE = (
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol", "dl", "pre", "blockquote", "figure"}
 _LINES = {"div", "br", "li", "tr", "dt", "dd", "hr", "section", "article", "header", "caption", "figcaption", "summary"}
 _BREAKS = dict.fromkeys(_PARAGRAPHS, "\n\n") | dict.fromkeys(_LINES, "\n") | dict.fromkeys(("td", "th"), " ")
-_TAG = re.compile(rb"<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?)([a-z][\w:-]*+)[^<>]*?(/?)>)", re.S)
-_VOID = set(b"area base br col embed hr img input link meta param source track wbr".split())
-# These end at the next of their kind, unless a list or a table has begun since.
-_SELF_ENDING = set(b"a p li dt dd tr td th tbody option".split())
-_SCOPES = (b"ul", b"ol", b"dl", b"table")
-_FEW_TAGS = 4000
 _REFRESH = re.compile(r"\s*0\s*;\s*url=['\"]?([^'\"]+)", re.I)
 
 
 def read_html(markup: bytes, whole_page: bool = True) -> Document:
-    """The title is empty if the page has none."""
+    """The page's main content. The title is empty if it has none. Without `whole_page`, `markup` is UTF-8."""
     document = Document("", "")
-    # Parsing takes time quadratic in the depth.
-    if markup.count(b"<") > _FEW_TAGS and _is_too_deep(markup):
+    if is_too_deep(markup):
         document.left_out, document.problem = "nested too deeply", f"markup is nested more than {MAX_NESTING} deep"
         return document
     tree = LexborHTMLParser(markup, encoding=whole_page)
@@ -65,30 +56,12 @@ def read_html(markup: bytes, whole_page: bool = True) -> Document:
     return document
 
 
-def _is_too_deep(markup: bytes) -> bool:
-    stack: list[bytes] = []
-    depths: dict[bytes, list[int]] = defaultdict(list)
-    for _, closing, name, empty in _TAG.findall(markup.lower()):
-        if not name or name in _VOID or (empty and (depths[b"svg"] or depths[b"math"])):
-            continue
-        if (own := depths[name]) and (
-            closing or (name in _SELF_ENDING and all(depths[scope][-1:] < own[-1:] for scope in _SCOPES))
-        ):
-            for _ in range(len(stack) - own[-1]):
-                depths[stack.pop()].pop()
-        if not closing:
-            own.append(len(stack))
-            stack.append(name)
-            if len(stack) > MAX_NESTING:
-                return True
-    return False
-
-
 def _plain(node: LexborNode | None) -> str:
     return "" if node is None else " ".join(node.text().split())
 
 
 def _fill(document: Document, content: LexborNode) -> None:
+    """Give `document` the text, the links and the end of the introduction that are within `content`."""
     pieces: list[str] = []
     size, gap, has_prose = 0, "", False
     anchors: list[list] = []

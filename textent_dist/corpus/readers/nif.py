@@ -114,7 +114,7 @@ def _document(page: str, fragments: dict[str, Facts], site: Site) -> Document:
         return document
     fragment = max(texts)[1]  # the whole article, where its abstract is given too
     context = fragments[fragment]
-    document.text, document.place = context["isString"][0], document.place or context["isString"][1]
+    document.text, document.place = _text_as_counted(context, fragments), document.place or context["isString"][1]
     document.id, document.disambiguation = page, "wikiPageDisambiguates" in own
     document.url = context["sourceUrl"][0].partition("?oldid=")[0] if "sourceUrl" in context else None
     if "dbpv=2016-04" in fragment or "abstract" in fragment:
@@ -125,9 +125,27 @@ def _document(page: str, fragments: dict[str, Facts], site: Site) -> Document:
     return document
 
 
+def _text_as_counted(context: Facts, fragments: dict[str, Facts]) -> str:
+    """The page's text. Saving a file with Windows line ends also changes a literal's, but not the links' offsets."""
+    saved = context["isString"][0]
+    if "\r\n" not in saved:
+        return saved
+
+    def fit(text: str) -> tuple[int, bool]:
+        wide = _wide_characters(text)
+        spans = [_span(text, fragment, facts, wide) for fragment, facts in fragments.items() if "anchorOf" in facts]
+        return sum(map(bool, spans)), context.get("endIndex", [""])[0] == str(len(text) + len(wide))
+
+    return max(saved.replace("\r\n", "\n"), saved, key=fit)
+
+
+def _wide_characters(text: str) -> list[int]:
+    """Where each character beyond U+FFFF stands in Java's count, which takes it for two."""
+    return [found.start() + number for number, found in enumerate(_ASTRAL.finditer(text))]
+
+
 def _add_links(document: Document, fragments: dict[str, Facts], site: Site) -> None:
-    # Where each character beyond U+FFFF stands in Java's count, which takes it for two.
-    wide = [found.start() + number for number, found in enumerate(_ASTRAL.finditer(document.text))]
+    wide = _wide_characters(document.text)
     for fragment, facts in fragments.items():
         if "taIdentRef" not in facts:
             continue
@@ -136,21 +154,24 @@ def _add_links(document: Document, fragments: dict[str, Facts], site: Site) -> N
         if target and (span := _span(document.text, fragment, facts, wide)):
             document.links.append(Link(*span, target))
         elif target:
-            document.place, document.problem = (
-                place,
-                f"the span of the link to {target} is not at its anchor in the text",
-            )
+            document.place = place
+            document.problem = f"the span of the link to {target} is not at its anchor in the text"
     document.links.sort()
 
 
 def _span(text: str, fragment: str, facts: Facts, wide: list[int]) -> tuple[int, int] | None:
+    """Where a link is in the text, whether its offsets count as Java does or code points. None if at neither."""
     named = _OFFSETS.search(fragment)
     written = [facts[name][0] for name in ("beginIndex", "endIndex") if name in facts]
     try:
         start, end = map(int, written if len(written) == 2 or not named else named.groups())
     except ValueError:
         return None
-    for first, last in ((start - bisect_left(wide, start), end - bisect_left(wide, end)), (start, end)):
-        if 0 <= first < last <= len(text) and facts.get("anchorOf", [text[first:last]])[0] == text[first:last]:
+    anchor = facts["anchorOf"][0] if "anchorOf" in facts else None
+    in_code_points = start - bisect_left(wide, start), end - bisect_left(wide, end)
+    for first, last in (in_code_points, (start, end)):
+        if not 0 <= first < last <= len(text):
+            continue
+        if anchor is None or text[first:last] in (anchor, anchor.replace("\r\n", "\n")):
             return first, last
     return None

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from textent_dist.runtime.errors import UserError, suggestion
 
-FORMATS = ("jsonl", "csv", "tsv", "parquet", "mediawiki", "nif", "wikiextractor", "html", "markdown")
+FORMATS = ("jsonl", "csv", "tsv", "parquet", "beir", "mediawiki", "nif", "wikiextractor", "html", "markdown")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ def read_triples(chunk: Chunk) -> Iterator[tuple[int, list[str]]]:
         if token == "\n":
             # A whole statement that lacks its full stop, or a directive, must not take the next line with it.
             if terms and (
-                terms[0].lower() in ("prefix", "base") or (terms[-1][0] in '"<' and terms[-1].endswith(" ."))
+                terms[0].lower() in ("prefix", "base") or (terms[-1][0] in '"<' and terms[-1].endswith((" .", " .\r")))
             ):
                 if terms[0][0] not in "pPbB":
                     yield line, terms[:1]
