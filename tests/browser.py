@@ -51,9 +51,9 @@ def wait_for(driver, condition, seconds=60):
 
 
 @contextmanager
-def served(*arguments, program=(sys.executable, "-m", "textent_dist")):
-    """Run `textent ARGUMENTS --port 0`, and yield its address without the final slash."""
-    command = [*program, *map(str, arguments), "--port", "0"]
+def served(*arguments, program=(sys.executable, "-m", "textent_dist"), port=0):
+    """Run `textent ARGUMENTS --port PORT`, and yield its address without the final slash."""
+    command = [*program, *map(str, arguments), "--port", str(port)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         lines = []
         drain = threading.Thread(target=lambda: lines.extend(server.stderr))

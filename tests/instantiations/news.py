@@ -3,6 +3,7 @@
 import json
 import random
 
+from textent_dist.instantiations.annotations import read_annotations
 from textent_dist.instantiations.candidates import Pairs, Text, Window
 
 EU = "Inflation rose in several EU countries. In the UK, rates fell."
@@ -31,6 +32,12 @@ def story(number):
 def write_news(path, count):
     path.write_text("".join(json.dumps(story(number)) + "\n" for number in range(count)))
     return path
+
+
+def answers(path):
+    """An annotation file's answers, by the text of the set and of the item."""
+    found = read_annotations(path).answers().items()
+    return {(pair.text[slice(*pair.set)], pair.text[slice(*pair.item)]): yes for pair, yes in found}
 
 
 def pairs_of(text, window=Window()):  # noqa: B008

@@ -1,22 +1,28 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from tests.browser import browser, served, wait_for  # noqa: F401
-from tests.instantiations.news import EU, story
+from tests.instantiations.news import EU, answers, story
 from textent_dist import UserError
 from textent_dist.instantiations import Detector
 from textent_dist.instantiations.agreement import measure_agreement
-from textent_dist.instantiations.annotations import Candidate, Decision, Journal, open_journal, read_annotations
+from textent_dist.instantiations.annotations import Candidate, Decision, read_annotations
 from textent_dist.instantiations.candidates import Text, Window
-from textent_dist.instantiations.session import Session
+from textent_dist.instantiations.journal import Journal, open_journal
+from textent_dist.instantiations.session import NeedsConfirmation, Session
 from textent_dist.instantiations.training import train_detector
 from textent_dist.runtime.parallel import Workers
 
+RELEASED = Path(__file__).parents[1] / "released" / "0.2.0" / "annotations.jsonl"
+DOGS = "The dogs slept. A cat is ill."
+UK, RATES = ("several EU countries", "the UK"), ("several EU countries", "rates")
 
-def start(path, texts=(EU,), ranker=None):
-    return Session([Text("t", text) for text in texts], Window(), Journal(path), ranker)
+
+def start(path, texts=(EU,), ranker=None, window=Window()):  # noqa: B008
+    return Session([Text("t", text) for text in texts], window, Journal(path), ranker)
 
 
 def asked(session):
@@ -24,32 +30,31 @@ def asked(session):
     return pair and (pair["set"], pair["item"])
 
 
-def answers(path):
-    found = read_annotations(path).answers().items()
-    return {(pair.text[slice(*pair.set)], pair.text[slice(*pair.item)]): yes for pair, yes in found}
+def press(session, answer, confirmed=False):
+    return session.answer(answer, session.view()["id"], confirmed)
 
 
 def test_answers_survive_a_restart_and_can_be_undone(english, tmp_path):
     path = tmp_path / "mine.jsonl"
-    start(path).answer("yes")
+    press(start(path), "yes")
     session = start(path)
     assert asked(session) == ("several EU countries", "rates")
-    session.answer("item_is_no_mention")
+    press(session, "item_is_no_mention")
     assert asked(session) is None and len(answers(path)) == 4
-    start(path).answer("undo")
+    press(start(path), "undo")
     assert answers(path) == {("several EU countries", "the UK"): True}
-    start(path).answer("no")
-    start(path).answer("no_to_rest")
+    press(start(path), "no")
+    press(start(path), "no_to_rest")
     assert list(answers(path).values()) == [True, False, False, False]
 
 
 def test_a_torn_last_line_costs_only_itself(english, tmp_path):
     path = tmp_path / "mine.jsonl"
     session = start(path)
-    session.answer("yes")
-    session.answer("yes")
+    press(session, "yes")
+    press(session, "yes")
     path.write_bytes(path.read_bytes()[:-9])
-    start(path).answer("no")
+    press(start(path), "no")
     assert list(answers(path).values()) == [True, False]
 
 
@@ -63,7 +68,7 @@ def test_other_files_and_second_writers_are_refused(tmp_path):
 
 
 def test_likeliest_first(detector, tmp_path):
-    texts = ["The dogs slept. A cat is ill.", EU]
+    texts = [DOGS, EU]
     assert asked(start(tmp_path / "a.jsonl", texts)) == ("The dogs", "A cat")
     assert asked(start(tmp_path / "b.jsonl", texts, detector)) == ("several EU countries", "the UK")
 
@@ -71,7 +76,7 @@ def test_likeliest_first(detector, tmp_path):
 def test_annotations_train_a_detector(english, tmp_path):
     session = start(tmp_path / "mine.jsonl", [story(number)["text"] for number in range(12)])
     while pair := asked(session):
-        session.answer("yes" if pair[0].startswith("twelve") and "meetings" not in pair[1] else "no")
+        press(session, "yes" if pair[0].startswith("twelve") and "meetings" not in pair[1] else "no")
     train_detector([tmp_path / "mine.jsonl"], tmp_path / "detector", workers=Workers(1))
     found = Detector.load(tmp_path / "detector").detect(story(99)["text"])
     assert found and all(pair.set.text.startswith("twelve") for pair in found)
@@ -97,43 +102,113 @@ def test_the_three_kappas(tmp_path, textent):
         measure_agreement(tmp_path / "a", Journal(tmp_path / "c").path)
 
 
-@pytest.mark.slow
-def test_the_page_in_chromium(english, browser, tmp_path):  # noqa: F811
-    title, out = "<img src=x onerror=alert(1)>", tmp_path / "mine.jsonl"
-    (tmp_path / "eu.jsonl").write_text(json.dumps({"title": title, "text": f"😀 <b>\n\n{EU}"}))
+def test_an_answer_names_its_pair(english, tmp_path):
+    path = tmp_path / "mine.jsonl"
+    on_screen = start(path).view()["id"]
+    with pytest.raises(UserError, match="out of date"):
+        start(path, [DOGS, EU]).answer("no", on_screen)
+    session = start(path, [EU, DOGS])
+    assert session.answer("yes", on_screen) == "Saved: Yes for “the UK” among “several EU countries” (t)"
+    for again in ("yes", "undo"):
+        with pytest.raises(UserError, match="out of date"):
+            session.answer(again, on_screen)
+    assert answers(path) == {UK: True}
 
-    def shows(name, text):
-        wait_for(browser, lambda: text in browser.find_element("id", name).text)
 
-    def press(keys):
-        browser.find_element("tag name", "body").send_keys(keys)
+def test_undo_spares_other_texts(english, tmp_path):
+    path = Path(shutil.copy(RELEASED, tmp_path))
+    with pytest.raises(UserError, match="no answer to undo"):
+        press(start(path, [DOGS]), "undo")
+    press(start(path, [DOGS]), "yes")
+    session = start(path)
+    assert press(session, "undo").startswith("Undone: No for “rates”") and asked(session) == RATES
+    assert answers(path) == {UK: True, ("The dogs", "A cat"): True}
+    assert json.loads(path.read_text().splitlines()[0])["version"] == 2
 
-    command = "instantiations", "annotate", tmp_path / "eu.jsonl", "--out", out
-    with served(*command, "--likeliest-first") as url:
-        browser.get(url)
-        shows("question", "Is the UK a member of several EU countries?")
-        assert browser.find_element("id", "title").text == title
-        assert browser.find_element("css selector", "#passage .item").text == "the UK"
-        assert not browser.find_elements("css selector", "img, b")
-        press("nuY")
-        wait_for(browser, lambda: answers(out) == {("several EU countries", "the UK"): True})
-        shows("count", "1 of")
-        assert browser.get_log("browser") == []
-    press("n")
-    shows("problem", "Not saved")
-    with served(*command) as url:
-        browser.get(url)
-        shows("count", "1 of")
-        first = browser.current_window_handle
-        browser.switch_to.new_window()
-        browser.get(url)
-        shows("count", "1 of")
-        press("n")
-        shows("count", "2 of")
-        browser.switch_to.window(first)
-        press("y")
-        shows("problem", "another window")
-        shows("count", "2 of")
-        press("irsrr")
-        shows("title", "Finished")
-    assert sum(answers(out).values()) <= 1 and read_annotations(out).non_mentions()
+
+def test_an_undone_pair_is_asked_again_whatever_the_order(english, tmp_path):
+    press(start(tmp_path / "mine.jsonl"), "yes")
+    session = start(tmp_path / "mine.jsonl", [DOGS, EU])
+    press(session, "undo")
+    assert asked(session) == UK
+
+
+def test_a_yes_is_reversed_only_when_confirmed(english, tmp_path):
+    session = start(path := tmp_path / "mine.jsonl")
+    press(session, "yes")
+    with pytest.raises(NeedsConfirmation) as question:
+        press(session, "set_is_no_mention")
+    assert question.value.pairs == ["“the UK” among “several EU countries”"] and answers(path) == {UK: True}
+    assert "1 changed from Yes" in press(session, "set_is_no_mention", confirmed=True)
+    assert answers(path)[UK] is False
+    press(session, "undo")
+    assert answers(path) == {UK: True} and asked(session) == RATES
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [lambda text: text.replace("\n", "\r\n"), lambda text: text + "\n\n", lambda text: "\ufeff\n" + text],
+    ids=["line ends", "final blank line", "byte order mark"],
+)
+def test_a_text_keeps_its_answers_when_its_white_space_changes(english, tmp_path, resave):
+    text, mine, yours = f"A heading\n\n{EU}\n", tmp_path / "mine.jsonl", tmp_path / "yours.jsonl"
+    for path, copy in ((mine, text), (yours, resave(text))):
+        session = start(path, [copy])
+        while (pair := asked(session)) != RATES:
+            press(session, "yes" if pair == UK else "no")
+    report = measure_agreement(mine, yours)["phrase_pairs"]
+    assert (report["units"], report["agreement"]) == (len(answers(mine)), 1)
+    session = start(mine, [resave(text), text])
+    assert asked(session) == RATES and session.view()["total"] == start(yours, [text]).view()["total"]
+    press(session, "no")
+    assert answers(mine) == answers(yours) | {RATES: False} and len(read_annotations(mine).titles) == 1
+
+
+def test_copies_that_an_earlier_release_kept_apart_are_one_text(tmp_path):
+    records = [{"title": "eu", "text": f"\n{EU}"}]
+    records += [{"pairs": [{"set": [19, 39], "item": [52, 57], "sentences": [1, 2]}], "yes": True, "text": 1}]
+    path = tmp_path / "mine.jsonl"
+    path.write_text(RELEASED.read_text() + "".join(json.dumps(record) + "\n" for record in records))
+    (text,) = read_annotations(path).texts()
+    assert (text.links, text.rejected) == ([((18, 38), (43, 49)), ((18, 38), (51, 56))], [])
+
+
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
+def test_a_file_that_an_editor_saved_again(english, tmp_path, line_end):
+    path = tmp_path / "mine.jsonl"
+    path.write_bytes(b"\xef\xbb\xbf" + RELEASED.read_bytes().strip().replace(b"\n", line_end))
+    press(start(path, [DOGS]), "no")
+    assert answers(path) == {UK: True, RATES: False, ("The dogs", "A cat"): False}
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        Path.unlink,
+        lambda path: path.rename(path.with_name("moved")),
+        lambda path: path.write_text(""),
+        lambda path: shutil.rmtree(path.parent),
+    ],
+    ids=["deleted", "moved", "emptied", "folder deleted"],
+)
+def test_an_output_that_is_gone_is_written_again(english, tmp_path, remove):
+    session = start(path := tmp_path / "work" / "mine.jsonl")
+    path.chmod(0o600)
+    press(session, "yes")
+    remove(path)
+    press(session, "no")
+    assert answers(path) == {UK: True, RATES: False} and path.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_output_that_was_replaced_is_left_alone(english, tmp_path):
+    session = start(path := tmp_path / "mine.jsonl")
+    press(session, "yes")
+    Path(shutil.copy(path, tmp_path / "same")).replace(path)
+    press(session, "no")
+    shutil.copy(RELEASED, path)
+    with pytest.raises(UserError, match="another program has changed"):
+        press(session, "undo")
+    assert path.read_bytes() == RELEASED.read_bytes()
+    path.rename(tmp_path / "theirs")
+    press(session, "undo")
+    assert answers(path) == {UK: True}

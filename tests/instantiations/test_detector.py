@@ -51,11 +51,13 @@ def test_a_trained_detector_finds_new_pairs(english, news, tmp_path):
     whole, member, subset, _ = (unseen["text"][np["first_char"] : np["last_char"]] for np in unseen["nps"])
     found = Detector.load(tmp_path / "mine").detect(unseen["text"])
     assert brief(found) == [("member", whole, member), ("subset", whole, subset)]
+    saved = b"".join(file.read_bytes() for file in (tmp_path / "mine").iterdir())
+    assert not any(name.encode() in saved for name in (news.name, news.parent.name, tmp_path.name))
     with pytest.raises(UserError, match="--overwrite"):
         train_detector([news], tmp_path / "mine")
 
 
-@pytest.mark.parametrize("name", ["trees.txt.xz", "networks.safetensors", "detector.json"])
+@pytest.mark.parametrize("name", ["trees.txt.xz", "networks.safetensors", "trained_on.safetensors", "detector.json"])
 def test_a_damaged_detector(tmp_path, name):
     path = shutil.copytree(DEFAULT, tmp_path / "copy") / name
     path.write_bytes(path.read_bytes()[:-200])

@@ -11,9 +11,9 @@ from tests.instantiations.tiny_encoder import write_encoder
 from textent_dist import UserError
 from textent_dist.instantiations import Detector, Resources
 from textent_dist.instantiations.candidates import UNKNOWN, Pairs, Text, Window
+from textent_dist.instantiations.encoder.adapter import tuned_model
 from textent_dist.instantiations.encoder.model import PairModel
-from textent_dist.instantiations.encoder.opinion import tuned_model
-from textent_dist.instantiations.encoder.passages import find_lessons, find_passages
+from textent_dist.instantiations.encoder.passages import find_passages, passage_labels
 from textent_dist.instantiations.encoder.pretrained import EXAMPLE, LONGEST, Pretrained
 from textent_dist.instantiations.readers import read_texts
 from textent_dist.instantiations.training import train_detector
@@ -53,13 +53,16 @@ def test_every_phrase_is_found_in_its_passage(pretrained, text):
     assert found == [phrase.text.lower().replace(" ", "") for phrase in pairs.phrases]
 
 
-def test_lessons_hold_singular_sets_and_leave_out_what_is_not_known(pretrained):
+def test_passage_labels_hold_singular_sets_and_leave_out_what_is_not_known(pretrained):
     text = "The band played. A singer left."
     band, singer = (0, 8), (17, 25)
     for rejected, reverse in ((None, 0), ([], UNKNOWN)):
         texts = [Text("t", text, links=[(band, singer)], rejected=rejected)]
-        (lesson,) = find_lessons(texts, list(find_passages(Pairs(texts, Window()), pretrained.tokenizer)), Window())
-        assert list(zip(lesson.sets, lesson.items, lesson.of_pairs[:, 0], strict=True)) == [(0, 1, 1), (1, 0, reverse)]
+        (labels,) = passage_labels(texts, list(find_passages(Pairs(texts, Window()), pretrained.tokenizer)), Window())
+        assert list(zip(labels.sets, labels.items, labels.pair_targets[:, 0], strict=True)) == [
+            (0, 1, 1),
+            (1, 0, reverse),
+        ]
 
 
 def test_the_encoder_learns(tuned, pretrained, tmp_path):

@@ -12,7 +12,7 @@ from textent_dist.instantiations import Resources, experiments
 from textent_dist.instantiations.candidates import Window
 from textent_dist.instantiations.experiments import SAMPLINGS, paper_methods, report_lines, run_experiments
 from textent_dist.instantiations.metrics import best_threshold, f1_gain, kappa, mcnemar, measure
-from textent_dist.instantiations.readers import read_texts
+from textent_dist.instantiations.readers import read_labelled
 from textent_dist.instantiations.training import make_examples
 from textent_dist.runtime.parallel import Workers
 
@@ -46,7 +46,7 @@ def test_the_interval_of_a_gain_resamples_texts():
 @pytest.fixture(scope="module")
 def run(detector, news):
     sources = detector.classifier.sources
-    examples = make_examples(read_texts([news]), Window(), sources, Resources(), Workers(1))
+    examples = make_examples(read_labelled([news]), Window(), sources, Resources(), Workers(1))
 
     def run(folds=2, train=None, methods=None):
         methods = methods or paper_methods(sources)
@@ -75,7 +75,7 @@ def test_folds_keep_texts_whole_and_sampling_spares_the_test_fold(run, monkeypat
     calls, real = [], experiments.design_matrix
 
     def spy(table, vocabulary, rows):
-        calls.append(table.owners[table.sets[rows]])
+        calls.append(table.text_ids[table.sets[rows]])
         return real(table, vocabulary, rows)
 
     def learner(train, gold, test, copies, rounds):
@@ -97,7 +97,7 @@ def test_folds_keep_texts_whole_and_sampling_spares_the_test_fold(run, monkeypat
 def test_folds_on_ray_give_the_same_report(run, news):
     command = ["instantiations", "eval", news, "--folds", 2, "--rounds", 10, "--json", "--ray", "local", "--workers", 1]
     report = json.loads(run_isolated([sys.executable, "-m", "textent_dist", *command]).stdout)
-    del report["features"]
+    del report["features"], report["training_texts_left_out"]
     assert report == run()
 
 

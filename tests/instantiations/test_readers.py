@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import tarfile
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.instantiations.news import EU, named, pairs_of, story
 from textent_dist import UserError
 from textent_dist.instantiations.candidates import Window
 from textent_dist.instantiations.readers import read_texts
+from textent_dist.io.limits import MAX_RECORD
 
 CONLLU = """\
 # newdoc id = strike
@@ -117,6 +119,44 @@ def test_folder_of_texts(tmp_path):
     for name in ("b.txt", "a.TXT", "picture.png"):
         (tmp_path / name).write_text(EU)
     assert [text.title for text in read_texts([tmp_path])] == ["a", "b"]
+
+
+@pytest.mark.parametrize("names", [["a.txt", "b.md", "c.md"], ["a.txt", "b.txt", "c.md"]])
+def test_a_folder_of_texts_and_pages_is_read_whole(tmp_path, names):
+    for name in names:
+        (tmp_path / name).write_text(f"---\ndraft: true\n---\n{EU}" if name == "c.md" else EU)
+    assert sorted(text.title for text in read_texts([tmp_path])) == ["a", "b", "c"]
+
+
+def test_no_advice_names_an_option_of_another_command(tmp_path):
+    for unreadable in (tmp_path, tmp_path / "picture.png"):
+        (tmp_path / "picture.png").write_bytes(b"\x89PNG\0")
+        with pytest.raises(UserError, match="textent prepare") as refusal:
+            list(read_texts([unreadable]))
+        assert " --" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.txt", ""),
+        ("a.conllu", CONLLU),
+        ("a.tar", CONLLU),
+        ("a.jsonl", json.dumps(story(0)) + "\n"),
+        ("a.jsonl", '{"format": "textent-annotation-file", "version": 1}\n'),
+    ],
+    ids=["text", "conllu", "archive", "tne", "annotations"],
+)
+def test_a_line_past_the_limit_is_refused(tmp_path, name, start):
+    content = start.encode() + b"a" * (MAX_RECORD + 1)
+    with gzip.open(tmp_path / f"{name}.gz", "wb", 1) as file:
+        if name == "a.tar":
+            member = tarfile.TarInfo("a.conllu")
+            member.size = len(content)
+            file.write(member.tobuf())
+        file.write(content)
+    with pytest.raises(UserError, match="larger than the limit"):
+        list(read_texts([tmp_path / f"{name}.gz"]))
 
 
 @pytest.mark.slow

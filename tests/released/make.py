@@ -14,7 +14,8 @@ from pathlib import Path
 from tests.instantiations.news import EU, write_news
 from tests.instantiations.tiny_encoder import write_encoder
 from textent_dist import TextEnt
-from textent_dist.instantiations.annotations import Candidate, Decision, Journal
+from textent_dist.instantiations.annotations import Candidate, Decision
+from textent_dist.instantiations.journal import Journal
 
 PAGES = Path(__file__).resolve().with_name("pages.jsonl")
 

@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,12 +21,13 @@ from textent_dist.cli.options import (
     WorkerCount,
     reads_corpus,
 )
-from textent_dist.io.outputs import check_out_file
+from textent_dist.io.outputs import check_out_file, claim
 from textent_dist.runtime.errors import UserError, import_extra
 from textent_dist.runtime.progress import Progress, log
 
 if TYPE_CHECKING:
-    from textent_dist.instantiations import Resources
+    from textent_dist.instantiations import Instantiation, Resources
+    from textent_dist.instantiations.candidates import Text
 
 instantiations = typer.Typer(help="Find members and subsets of the sets that a text mentions.")
 
@@ -99,23 +102,29 @@ def detect(
     from textent_dist.instantiations.detector import Detector, mark_up
     from textent_dist.instantiations.features import unused_resources
     from textent_dist.instantiations.readers import read_texts
-    from textent_dist.io.rows import write_rows
     from textent_dist.runtime.parallel import Workers
 
+    resources, window = _resources(context), Window.of(distance, same_sentence)
     if out:
-        check_out_file(out, overwrite)
+        check_out_file(out, overwrite, [*files, *astuple(resources)])
         if out.suffix.lower() != ".jsonl":
             raise UserError(f"{out} would hold JSON Lines; end --out in .jsonl")
-    loaded = Detector.load(detector, _resources(context))
-    for name in unused_resources(loaded.classifier.sources, loaded.resources):
-        log.warning(f"--{name.replace('_', '-')} is ignored: this detector was trained without it")
-    results = loaded.detect_all(
-        read_texts(files, text_column=text_column), Window.of(distance, same_sentence), threshold, Workers(workers, ray)
-    )
-    if not (out or as_json):
-        for text, found in results:
-            print(f"# {text.title}\n{mark_up(text.text, found).rstrip()}\n")
-        return
+    with claim(out) if out else nullcontext():
+        loaded = Detector.load(detector, resources)
+        for name in unused_resources(loaded.classifier.sources, resources):
+            log.warning(f"--{name.replace('_', '-')} is ignored: this detector was trained without it")
+        results = loaded.detect_all(
+            read_texts(files, text_column=text_column), window, threshold, Workers(workers, ray)
+        )
+        if out or as_json:
+            _write_pairs(out, results)
+        else:
+            for text, found in results:
+                print(f"# {text.title}\n{mark_up(text.text, found).rstrip()}\n")
+
+
+def _write_pairs(out: Path | None, results: Iterable[tuple["Text", list["Instantiation"]]]) -> None:
+    from textent_dist.io.rows import write_rows
 
     def rows(progress: Progress) -> Iterator[dict]:
         for text, found in results:
@@ -161,6 +170,10 @@ def evaluate(
     train: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="Train the paper's method on this, with no folds.")
     ] = None,
+    trained_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A training file of a --detector from release 0.2.0 or before. Repeatable."),
+    ] = None,
     paper: Annotated[bool, typer.Option(help="Run the paper's experiments beside the detector.")] = True,
     folds: Annotated[int, typer.Option(min=2, help="Folds of whole texts.")] = 10,
     rounds: Annotated[int, typer.Option(min=1, help="Decision stumps in the paper's classifier.")] = 300,
@@ -178,31 +191,29 @@ def evaluate(
     ray: Ray = None,
     as_json: Json = False,
 ) -> None:
-    """Score a detector, and run the paper's experiments on the same pairs."""
+    """Score a detector on texts that it was not trained on, and run the paper's experiments on the same pairs."""
     _import_lightly()
     from textent_dist.instantiations.candidates import Window
-    from textent_dist.instantiations.detector import Detector
-    from textent_dist.instantiations.experiments import paper_methods, report_lines, run_experiments
-    from textent_dist.instantiations.features import available_sources
-    from textent_dist.instantiations.readers import read_texts
-    from textent_dist.instantiations.training import make_examples
+    from textent_dist.instantiations.evaluation import evaluate_detector
+    from textent_dist.instantiations.experiments import report_lines
     from textent_dist.runtime.parallel import Workers
 
     if train and not paper:
         raise UserError("--train is for the paper's method; leave out one of --train and --no-paper")
-    resources, window, pool = _resources(context), Window.of(distance, same_sentence), Workers(workers, ray)
-    loaded = Detector.load(detector, resources)
-    sources = available_sources(resources) if paper else loaded.classifier.sources
-    test, training = (
-        make_examples(read_texts(names, labelled=True), window, sources, resources, pool) if names else None
-        for names in (files, train)
+    report = evaluate_detector(
+        files,
+        detector,
+        _resources(context),
+        trained_on=trained_on or [],
+        paper=paper,
+        paper_training=train or [],
+        window=Window.of(distance, same_sentence),
+        folds=folds,
+        rounds=rounds,
+        seed=seed,
+        workers=Workers(workers, ray),
     )
-    assert test is not None
-    methods = paper_methods(sources) if paper else []
-    report = run_experiments(
-        test, training, loaded, methods, window=window, folds=folds, rounds=rounds, seed=seed, workers=pool
-    )
-    print(json.dumps(report | {"features": sources}) if as_json else "\n".join(report_lines(report)))
+    print(json.dumps(report) if as_json else "\n".join(report_lines(report)))
 
 
 @instantiations.command()
@@ -244,19 +255,18 @@ def annotate(
 ) -> None:
     """Label pairs by keyboard, in a local page."""
     _import_lightly()
-    from textent_dist.instantiations.annotations import open_journal
     from textent_dist.instantiations.candidates import Window
     from textent_dist.instantiations.detector import Detector
+    from textent_dist.instantiations.journal import open_journal
     from textent_dist.instantiations.readers import read_texts
     from textent_dist.instantiations.server import annotation_app
     from textent_dist.instantiations.session import Session
     from textent_dist.runtime.serving import serve_app
 
-    ranker = Detector.load(detector, _resources(context)) if likeliest_first or detector or encoder else None
+    window = Window.of(distance, same_sentence)
     with open_journal(out) as journal:
-        session = Session(
-            read_texts(files, text_column=text_column), Window.of(distance, same_sentence), journal, ranker
-        )
+        ranker = Detector.load(detector, _resources(context)) if likeliest_first or detector or encoder else None
+        session = Session(read_texts(files, text_column=text_column), window, journal, ranker)
         serve_app(annotation_app(session), port=port)
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import and_
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from textent_dist.arrays.ragged import ranges
 from textent_dist.instantiations.entities import group_entities
-from textent_dist.instantiations.parse import Parse, parse_texts
+from textent_dist.instantiations.parse import Parse, find_names, parse_texts
 from textent_dist.instantiations.phrases import Phrase, find_phrases
 from textent_dist.instantiations.words import AMOUNTS
 from textent_dist.runtime.errors import UserError
@@ -66,6 +67,8 @@ class Text:
     """Pairs known to be no instantiation. None means all that are not in `links`."""
     clusters: list[list[Span]] | None = None
     """Gold coreference, if the corpus has it: the mentions of each entity."""
+    other_labels: list["Text"] = field(default_factory=list)
+    """The `links` and `rejected` of further copies of this text, with offsets into this one."""
 
 
 class Gold(NamedTuple):
@@ -76,7 +79,8 @@ class Gold(NamedTuple):
     distance: int
 
     @property
-    def fate(self) -> str:
+    def outcome(self) -> str:
+        """`covered` if the pair is a candidate, and else the reason why it is not."""
         if not self.set or not self.item:
             return "no phrase found"
         if not self.set.plural:
@@ -87,14 +91,18 @@ class Gold(NamedTuple):
 
 
 def batches(texts: Iterable[Text]) -> Iterator[list[Text]]:
-    """Each is a few seconds of parsing, which is what a worker takes to start."""
+    """Groups of texts. Each is a few seconds of parsing, which is what a worker takes to start."""
     return batched(texts, lambda text: len(text.text), _BATCH_CHARACTERS)
 
 
 def ensure_parsed(texts: Sequence[Text]) -> None:
-    waiting = [text for text in texts if text.parse is None]
-    for text, parse in zip(waiting, parse_texts([text.text for text in waiting]) if waiting else [], strict=True):
-        text.parse = parse
+    """Parse the texts that have no parse, and find the names in those that came with one."""
+    for text in texts:
+        if text.parse and text.parse.words and not text.parse.names:
+            text.parse.names = find_names(text.parse)
+    if unparsed := [text for text in texts if text.parse is None]:
+        for text, parse in zip(unparsed, parse_texts([text.text for text in unparsed]), strict=True):
+            text.parse = parse
 
 
 class Pairs:
@@ -105,7 +113,7 @@ class Pairs:
         self.texts = texts
         self.phrases: list[Phrase] = []
         self._by_text: list[list[Phrase]] = []
-        owners, sets, items = [], [np.empty(0, int)], [np.empty(0, int)]
+        text_ids, sets, items = [], [np.empty(0, int)], [np.empty(0, int)]
         for number, text in enumerate(texts):
             assert text.parse is not None
             found = find_phrases(text.parse)
@@ -116,8 +124,8 @@ class Pairs:
             sets.append(set_at + len(self.phrases))
             items.append(item_at + len(self.phrases))
             self.phrases += mentions
-            owners += [number] * len(mentions)
-        self.owners = np.array(owners, int)
+            text_ids += [number] * len(mentions)
+        self.text_ids = np.array(text_ids, int)
         """The text of each phrase."""
         self.sets, self.items = np.concatenate(sets), np.concatenate(items)
         self.distance = abs(self.difference(lambda phrase: phrase.sentence)).astype(int)
@@ -138,20 +146,21 @@ class Pairs:
     def groups(self, key: Callable[[Phrase], Hashable]) -> np.ndarray:
         """For each phrase, the first one of its text that has the same key."""
         first: dict[Hashable, int] = {}
-        keys = zip(self.owners.tolist(), map(key, self.phrases), strict=True)
+        keys = zip(self.text_ids.tolist(), map(key, self.phrases), strict=True)
         return np.fromiter(map(first.setdefault, keys, range(len(self.phrases))), int, len(self.phrases))
 
     def same(self, key: Callable[[Phrase], Hashable]) -> np.ndarray:
+        """For each pair, whether its two phrases have the same key."""
         groups = self.groups(key)
         return groups[self.sets] == groups[self.items]
 
-    def spread(self, values: Iterable[Any], side: np.ndarray) -> list[Any]:
+    def per_pair(self, values: Iterable[Any], side: np.ndarray) -> list[Any]:
         """Objects, one a phrase, repeated for each pair; `side` is `sets` or `items`."""
         return np.fromiter(values, object, len(self.phrases))[side].tolist()
 
     def overlap(self, of_set: Iterable[Set], of_item: Iterable[Set]) -> np.ndarray:
         """How many elements each pair shares, given a collection for each phrase in either part."""
-        shared = map(and_, self.spread(of_set, self.sets), self.spread(of_item, self.items))
+        shared = map(and_, self.per_pair(of_set, self.sets), self.per_pair(of_item, self.items))
         return np.fromiter(map(len, shared), np.float32, len(self))
 
     def gold(self, number: int, links: Iterable[tuple[Span, Span]]) -> list[Gold]:
@@ -173,37 +182,71 @@ class Pairs:
         return [Gold(match(whole), match(item), abs(sentence(whole) - sentence(item))) for whole, item in links]
 
     def labels(self) -> np.ndarray:
-        """1, 0 or UNKNOWN for each pair."""
-        labels = np.array([0 if text.rejected is None else UNKNOWN for text in self.texts])[self.owners[self.sets]]
-        place = {phrase: at for at, phrase in enumerate(self.phrases)}
-        for label in (0, 1):
-            codes = [
-                place[gold.set] * len(place) + place[gold.item]
-                for number, text in enumerate(self.texts)
-                for gold in self.gold(number, text.links if label else text.rejected or [])
-                if gold.set in place and gold.item in place
-            ]
-            labels[np.isin(self.sets * len(place) + self.items, codes)] = label
-        return labels.astype(np.int8)
+        """1, 0 or UNKNOWN for each pair. A pair on which two copies of its text disagree is UNKNOWN."""
+        some_yes, some_no = np.zeros(len(self), bool), np.zeros(len(self), bool)
+        for number, text in enumerate(self.texts):
+            rows = self._rows_of(number)
+            for copy in (text, *text.other_labels):
+                yes = self._among(rows, self.gold(number, copy.links))
+                no = ~yes
+                if copy.rejected is not None:
+                    no &= self._among(rows, self.gold(number, copy.rejected))
+                some_yes[rows] |= yes
+                some_no[rows] |= no
+        return np.where(some_yes == some_no, UNKNOWN, some_yes).astype(np.int8)
 
     def coverage(self, window: Window) -> Counter[str]:
-        """What became of the gold pairs."""
-        return Counter(
-            gold.fate if window.holds(gold.distance) else "outside the window"
-            for number, text in enumerate(self.texts)
-            for gold in self.gold(number, text.links)
-        )
+        """How many gold pairs are candidates, under `covered`, and how many are not for each reason."""
+        counts = Counter[str]()
+        labels = self.labels() if any(text.other_labels for text in self.texts) else None
+        for number, text in enumerate(self.texts):
+            golds = self.gold(number, text.links)
+            disputed = set()
+            if labels is not None and text.other_labels:
+                more = self.gold(number, [link for copy in text.other_labels for link in copy.links])
+                known = set(golds)
+                golds += [gold for gold in dict.fromkeys(more) if gold not in known]
+                rows = self._rows_of(number)
+                unknown = rows[labels[rows] == UNKNOWN]
+                disputed = {(self.phrases[self.sets[row]], self.phrases[self.items[row]]) for row in unknown}
+            for gold in golds:
+                if not window.holds(gold.distance):
+                    counts["outside the window"] += 1
+                elif (gold.set, gold.item) in disputed:
+                    counts["the files disagree"] += 1
+                else:
+                    counts[gold.outcome] += 1
+        return counts
+
+    @cached_property
+    def places(self) -> dict[Phrase, int]:
+        """Where each phrase is in `phrases`."""
+        return {phrase: at for at, phrase in enumerate(self.phrases)}
+
+    def _rows_of(self, number: int) -> np.ndarray:
+        """The pairs of one text."""
+        phrases = np.searchsorted(self.text_ids, [number, number + 1])
+        return np.arange(*np.searchsorted(self.sets, phrases))
+
+    def _among(self, rows: np.ndarray, golds: list[Gold]) -> np.ndarray:
+        """Whether each of these pairs is one of `golds`."""
+        places, size = self.places, len(self.phrases)
+        codes = [
+            places[gold.set] * size + places[gold.item] for gold in golds if gold.set in places and gold.item in places
+        ]
+        return np.isin(self.sets[rows] * size + self.items[rows], codes)
 
 
 def _pair_up(mentions: list[Phrase], window: Window, singular_sets: bool, title: str) -> tuple[np.ndarray, np.ndarray]:
+    """The set and the item of each pair, as places in `mentions`, which are in text order."""
     sentences = np.array([mention.sentence for mention in mentions], int)
     wholes = np.flatnonzero([mention.plural or singular_sets for mention in mentions])
+    # Each set meets `counts` consecutive mentions, from `first` on.
     first = np.searchsorted(sentences, sentences[wholes] - window.farthest)
     counts = np.searchsorted(sentences, sentences[wholes] + window.farthest, "right") - first
     if counts.sum() > MOST_PAIRS:
         raise UserError(
-            f"{title} has {counts.sum():,} pairs of phrases, and the limit is {MOST_PAIRS:,} a text; "
-            "split the text, or lower --distance"
+            f"{title} has {counts.sum():,} pairs of phrases, and the limit is {MOST_PAIRS:,} a text; split the text"
         )
     sets = np.repeat(wholes, counts)
     items = ranges(first, counts)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from textent_dist.instantiations.candidates import KINDS, Pairs, Text, Window, batches
-from textent_dist.instantiations.classifier import CONTEXT, Classifier
-from textent_dist.instantiations.encoder.opinion import Opinion, join_scores, tuned_model
+from textent_dist.instantiations.classifier import Classifier
+from textent_dist.instantiations.encoder.adapter import EncoderAdapter, blend_scores, tuned_model
 from textent_dist.instantiations.features import extract, require_sources
 from textent_dist.instantiations.features.table import Table
 from textent_dist.instantiations.metrics import Thresholds
 from textent_dist.instantiations.phrases import Phrase
 from textent_dist.instantiations.resources import Resources
+from textent_dist.instantiations.trees import CONTEXT
 from textent_dist.instantiations.wordnet import find_wordnet
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers, map_partitions
@@ -59,29 +60,29 @@ class Detector:
         detector = cls(Classifier.load(Path(path or DEFAULT)), resources or Resources())
         require_sources(detector.classifier.sources, detector.resources)
         find_wordnet()
-        opinion, given = detector.classifier.encoder, detector.resources.encoder
-        if opinion and given:
-            opinion.check(detector.resources.loaded_encoder)
+        adapter, given = detector.classifier.encoder, detector.resources.encoder
+        if adapter and given:
+            adapter.check(detector.resources.loaded_encoder)
         elif given:
             raise UserError(f"{path} was trained without an encoder; leave out --encoder, or train with it")
-        elif opinion and path:
-            log.info(f"{path} runs without its encoder; for better scores, give --encoder {opinion.name}")
+        elif adapter and path:
+            log.info(f"{path} runs without its encoder; for better scores, give --encoder {adapter.name}")
         return detector
 
     def __getstate__(self) -> dict[str, Any]:
         return {"classifier": self.classifier, "resources": self.resources}
 
     @property
-    def _opinion(self) -> Opinion | None:
+    def _adapter(self) -> EncoderAdapter | None:
         return self.classifier.encoder if self.resources.encoder else None
 
     @property
     def thresholds(self) -> Thresholds:
-        return (self._opinion or self.classifier).thresholds
+        return (self._adapter or self.classifier).thresholds
 
     @cached_property
     def _encoder(self) -> "PairModel | None":
-        return tuned_model(self.resources.loaded_encoder, self._opinion.weights) if self._opinion else None
+        return tuned_model(self.resources.loaded_encoder, self._adapter.weights) if self._adapter else None
 
     def detect(
         self, text: str, *, threshold: float | None = None, distance: int = 1, same_sentence: bool = False
@@ -98,8 +99,8 @@ class Detector:
     ) -> Iterator[tuple[Text, list[Instantiation]]]:
         """Each text with its pairs, lazily and in order."""
         require(threshold is None or 0 <= threshold <= 1, "--threshold", threshold, "a score from 0 to 1")
-        cuts = [self.thresholds[kind]["natural"] if threshold is None else threshold for kind in KINDS]
-        for found in map_partitions(_detect, batches(texts), shared=(self, window, cuts), workers=workers):
+        thresholds = [self.thresholds[kind]["natural"] if threshold is None else threshold for kind in KINDS]
+        for found in map_partitions(_detect, batches(texts), shared=(self, window, thresholds), workers=workers):
             yield from found
 
     def score(self, texts: list[Text], window: Window) -> tuple[Pairs, np.ndarray, np.ndarray]:
@@ -111,21 +112,23 @@ class Detector:
         return pairs, rows, self.score_rows(extract(pairs, self.classifier.sources, self.resources), rows)
 
     def score_rows(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        """The probability of each of these pairs, blended with the encoder's if there is one."""
         scores = self.classifier.scores(table, rows)
         if self._encoder is None:
             return scores
-        return join_scores(scores, self._encoder.scores(table.passages, table.sets[rows], table.items[rows]))
+        return blend_scores(scores, self._encoder.scores(table.passages, table.sets[rows], table.items[rows]))
 
 
 def _detect(job: tuple[Detector, Window, list[float]], texts: list[Text]) -> list[tuple[Text, list[Instantiation]]]:
-    detector, window, cuts = job
+    detector, window, thresholds = job
     pairs, rows, scores = detector.score(texts, window)
-    kept = scores >= np.array(cuts)[pairs.kinds[rows]]
+    kept = scores >= np.array(thresholds)[pairs.kinds[rows]]
     found: list[list[Instantiation]] = [[] for _ in texts]
     for row, score in zip(rows[kept], scores[kept].tolist(), strict=True):
-        owner = pairs.owners[pairs.sets[row]]
-        ends = (_mention(texts[owner], pairs.phrases[side[row]]) for side in (pairs.sets, pairs.items))
-        found[owner].append(Instantiation(KINDS[pairs.kinds[row]], score, *ends))
+        text_id = pairs.text_ids[pairs.sets[row]]
+        whole = _mention(texts[text_id], pairs.phrases[pairs.sets[row]])
+        item = _mention(texts[text_id], pairs.phrases[pairs.items[row]])
+        found[text_id].append(Instantiation(KINDS[pairs.kinds[row]], score, whole, item))
     return [(Text(text.title, text.text), each) for text, each in zip(texts, found, strict=True)]
 
 
@@ -142,6 +145,7 @@ def mark_up(text: str, found: Iterable[Instantiation]) -> str:
             numbers[pair.set] = len(numbers) + 1
             notes.setdefault(pair.set, []).insert(0, f"set {len(numbers)}")
         notes.setdefault(pair.item, []).append(f"{pair.kind} of {numbers[pair.set]}: {pair.score:.2f}")
+    # At one offset, phrases close before others open, and inner ones close first.
     marks = [(mention.start, 1, "[") for mention in notes]
     marks += [(mention.end, -mention.start, f"]{{{'; '.join(note)}}}") for mention, note in notes.items()]
     pieces, done = [], 0

@@ -25,7 +25,8 @@ def group_entities(phrases: list[Phrase]) -> None:
             entity.nouns.setdefault(noun)
         latest[_key(phrase)] = entity
         if phrase.form == "name":
-            latest["".join(filter(str.isupper, phrase.text.removeprefix("The "))).lower(), False] = entity
+            acronym = "".join(filter(str.isupper, phrase.text.removeprefix("The ")))
+            latest[acronym.lower(), False] = entity
 
 
 def is_animate(phrase: Phrase) -> bool | None:
@@ -35,18 +36,19 @@ def is_animate(phrase: Phrase) -> bool | None:
     if phrase.form == "name" and phrase.name_type:
         return phrase.name_type in ("PERSON", "NORP")
     known = wordnet.noun(phrase.lemma if phrase.form in ("common", "name") else "")
-    return (
-        (known.category in (wordnet.PERSON, wordnet.ANIMAL) or phrase.lemma in _TOP_ANIMATES) if known.senses else None
-    )
+    if not known.senses:
+        return None
+    return known.category in (wordnet.PERSON, wordnet.ANIMAL) or phrase.lemma in _TOP_ANIMATES
 
 
 def _key(phrase: Phrase) -> tuple[str, bool]:
-    return words.PRONOUN_FAMILIES.get(
-        phrase.word, phrase.lemma
-    ) if phrase.form == "pronoun" else phrase.lemma, phrase.plural
+    """Phrases with the same key may corefer: "he" and "him", or two with one head noun."""
+    word = words.PRONOUN_FAMILIES.get(phrase.word, phrase.lemma) if phrase.form == "pronoun" else phrase.lemma
+    return word, phrase.plural
 
 
 def _antecedent(phrase: Phrase, earlier: list[Phrase], latest: dict[tuple[str, bool], Entity]) -> Entity | None:
+    """The entity that the phrase seems to mention again. `latest` has the last entity of each `_key`."""
     parent, known = phrase.parent, latest.get(_key(phrase))
     if not phrase.is_mention and parent and parent.entity and parent.plural == phrase.plural:
         # Two names side by side, as in "Paris, Texas", are seldom one thing, unless the second is an acronym.

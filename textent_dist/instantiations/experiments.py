@@ -38,7 +38,9 @@ class Method(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Study:
+class _Plan:
+    """All that a worker needs to run one fold."""
+
     table: Table
     gold: np.ndarray
     vocabulary: np.ndarray
@@ -78,80 +80,87 @@ def run_experiments(
     workers: Workers,
 ) -> dict[str, Any]:
     """The methods are cross-validated over `test`, or else learn from `train`. The detector is used as it is."""
-    study = _plan(test, train, methods, window, folds, rounds, seed)
-    tested = {key: rows[study.folds[rows] >= 0] for key, rows in study.rows.items()}
-    said: dict[tuple[str, str], dict[str, np.ndarray]] = {key: {} for key in tested}
+    plan = _make_plan(test, train, methods, window, folds, rounds, seed)
+    tested = {key: rows[plan.folds[rows] >= 0] for key, rows in plan.rows.items()}
+    predicted: dict[tuple[str, str], dict[str, np.ndarray]] = {key: {} for key in tested}
     if methods:
-        tasks = [(kind, fold) for fold in range(study.folds.max() + 1) for kind in KINDS]
-        results = map_partitions(_run_fold, tasks, shared=study, workers=workers)
+        tasks = [(kind, fold) for fold in range(plan.folds.max() + 1) for kind in KINDS]
+        results = map_partitions(_run_fold, tasks, shared=plan, workers=workers)
         with Progress("Boosting", len(tasks) * len(methods) * rounds, "stumps") as progress:
             for (kind, fold), answers in zip(tasks, results, strict=True):
                 for method, answer in zip(methods, answers, strict=True):
-                    in_fold = study.folds[tested[kind, method.data]] == fold
-                    said[kind, method.data].setdefault(method.name, np.zeros_like(in_fold))[in_fold] = answer
+                    in_fold = plan.folds[tested[kind, method.data]] == fold
+                    predicted[kind, method.data].setdefault(method.name, np.zeros_like(in_fold))[in_fold] = answer
                 progress.advance(len(methods) * rounds)
     scores = detector.score_rows(test.table, np.arange(len(test.labels)))
     report: dict[str, Any] = {"texts": test.texts, "coverage": dict(test.coverage), **{kind: {} for kind in KINDS}}
     for (kind, data), rows in tested.items():
-        said[kind, data][DETECTOR] = scores[rows] >= detector.thresholds[kind][data]
-        report[kind][data] = _compare(study.gold[rows], said[kind, data], study.table.owners[study.table.sets[rows]])
+        predicted[kind, data][DETECTOR] = scores[rows] >= detector.thresholds[kind][data]
+        text_ids = plan.table.text_ids[plan.table.sets[rows]]
+        report[kind][data] = _compare(plan.gold[rows], predicted[kind, data], text_ids)
     return report
 
 
-def _plan(
+def _make_plan(
     test: Examples, train: Examples | None, methods: list[Method], window: Window, folds: int, rounds: int, seed: int
-) -> _Study:
+) -> _Plan:
     parts = [test, train] if train else [test]
     table, labels = Table.join([part.table for part in parts]), np.concatenate([part.labels for part in parts])
     usable, random = (labels != UNKNOWN) & window.holds(table.distance), np.random.default_rng(seed)
     in_test = np.arange(len(labels)) < len(test.labels)
     rows = {}
     for number, kind in enumerate(KINDS):
-        rows[kind, "natural"] = np.flatnonzero(usable & (table.kinds == number))
+        rows[kind, "natural"] = natural = np.flatnonzero(usable & (table.kinds == number))
         # Drawn apart, so that the balanced test set is the same with and without a training set.
-        halves = (rows[kind, "natural"][in_test[rows[kind, "natural"]] == side] for side in (True, False))
+        halves = natural[in_test[natural]], natural[~in_test[natural]]
         draws = (undersample(half, labels == 1, 1, np.random.default_rng([seed, number])) for half in halves)
         rows[kind, "balanced"] = np.concatenate(list(draws))
-    owners = table.owners[table.sets]
-    texts = random.permutation(np.unique(owners[usable]))
+    text_ids = table.text_ids[table.sets]
+    texts = random.permutation(np.unique(text_ids[usable]))
     if methods and not train and len(texts) < folds:
         raise UserError(f"{len(texts)} labelled texts do not make {folds} folds; lower --folds, or give --train")
-    fold_of_text = np.zeros(owners[-1] + 1, int)
+    fold_of_text = np.zeros(text_ids[-1] + 1, int)
     fold_of_text[texts] = np.arange(len(texts)) % folds
-    assigned = np.where(in_test, 0, -1) if train else fold_of_text[owners]
-    return _Study(table, labels == 1, table.common_terms(2), rows, assigned, methods, rounds, seed)
+    assigned = np.where(in_test, 0, -1) if train else fold_of_text[text_ids]
+    return _Plan(table, labels == 1, table.common_terms(2), rows, assigned, methods, rounds, seed)
 
 
-def _run_fold(study: _Study, task: tuple[str, int]) -> list[np.ndarray]:
+def _run_fold(plan: _Plan, task: tuple[str, int]) -> list[np.ndarray]:
     """Each method's answers on one fold. Sampling touches the other folds alone."""
     kind, fold = task
     answers = []
-    for method in study.methods:
-        rows = study.rows[kind, method.data]
-        train, test = rows[study.folds[rows] != fold], rows[study.folds[rows] == fold]
+    for method in plan.methods:
+        rows = plan.rows[kind, method.data]
+        train, test = rows[plan.folds[rows] != fold], rows[plan.folds[rows] == fold]
         if method.sampling.negatives:
-            train = undersample(train, study.gold, method.sampling.negatives, np.random.default_rng([study.seed, fold]))
+            train = undersample(train, plan.gold, method.sampling.negatives, np.random.default_rng([plan.seed, fold]))
         if not len(test):
             answers.append(np.zeros(0, bool))
             continue
-        matrix = design_matrix(study.table.only(method.sources), study.vocabulary, np.concatenate([train, test]))
-        halves = matrix[: len(train)], study.gold[train], matrix[len(train) :]
-        answers.append(fit_and_predict(*halves, method.sampling.copies, study.rounds))
+        matrix = design_matrix(plan.table.only(method.sources), plan.vocabulary, np.concatenate([train, test]))
+        train_matrix, test_matrix = matrix[: len(train)], matrix[len(train) :]
+        answers.append(
+            fit_and_predict(train_matrix, plan.gold[train], test_matrix, method.sampling.copies, plan.rounds)
+        )
     return answers
 
 
-def _compare(gold: np.ndarray, said: dict[str, np.ndarray], texts: np.ndarray) -> dict[str, Any]:
+def _compare(gold: np.ndarray, predicted: dict[str, np.ndarray], texts: np.ndarray) -> dict[str, Any]:
     """McNemar's test is against all features on balanced data, and else against the paper's method of best F1."""
-    methods: dict[str, dict[str, Any]] = {name: measure(gold, answers) for name, answers in said.items()}
-    reference = ALL if ALL in said else max(said.keys() & SAMPLINGS, key=lambda n: (methods[n]["f1"], n), default=None)
-    for name in said.keys() - {reference} if reference else ():
-        methods[name]["mcnemar_p"] = mcnemar(gold, said[name], said[reference])  # type: ignore[index]
+    methods: dict[str, dict[str, Any]] = {name: measure(gold, answers) for name, answers in predicted.items()}
+    best_sampling = max(predicted.keys() & SAMPLINGS, key=lambda name: (methods[name]["f1"], name), default=None)
+    reference = ALL if ALL in predicted else best_sampling
+    if reference:
+        for name in predicted.keys() - {reference}:
+            methods[name]["mcnemar_p"] = mcnemar(gold, predicted[name], predicted[reference])
     if reference and len(gold):
-        methods[DETECTOR]["f1_gain"] = f1_gain(gold, said[DETECTOR], said[reference], texts)
+        methods[DETECTOR]["f1_gain"] = f1_gain(gold, predicted[DETECTOR], predicted[reference], texts)
     return {"pairs": len(gold), "instantiations": int(gold.sum()), "reference": reference, "methods": methods}
 
 
 def report_lines(report: dict[str, Any]) -> Iterator[str]:
+    if left_out := report.get("training_texts_left_out"):
+        yield f"Scored on {report['texts']:,} texts, without {left_out:,} that served for training"
     yield describe_coverage(Counter(report["coverage"]))
     for data in ("balanced", "natural"):
         for kind in KINDS:

@@ -25,10 +25,12 @@ _DEFINITION = re.compile(
 _OPENING_CHARACTERS = 500
 _WORDS_AFTER_OTHER = 3
 """The head of Y in "and other Y" is looked for among so many words."""
+_Counts = tuple[Counter[str], Counter[str], dict[str, str]]
+"""How often each word and each pattern occurs, and the words that define each title."""
 
 
 class Knowledge:
-    """Memory-mapped."""
+    """A saved knowledge index, mapped into memory."""
 
     def __init__(self, folder: Path) -> None:
         with KNOWLEDGE.opening(folder):
@@ -54,7 +56,12 @@ class Knowledge:
 def build_knowledge(
     inputs: Sequence[str | Path], out: Path, options: ReadOptions, workers: Workers, overwrite: bool = False
 ) -> None:
-    KNOWLEDGE.check_destination(out, overwrite, inputs)
+    """Count patterns and read definitions in a corpus, and save them as the folder `out`."""
+    with KNOWLEDGE.claim(out, overwrite, inputs):
+        _write_index(out, *_count_corpus(inputs, options, workers))
+
+
+def _count_corpus(inputs: Sequence[str | Path], options: ReadOptions, workers: Workers) -> _Counts:
     words: Counter[str] = Counter()
     patterns: Counter[str] = Counter()
     types: dict[str, str] = {}
@@ -66,6 +73,10 @@ def build_knowledge(
             patterns.update(part_patterns)
             types |= part_types
             progress.advance(part_words.total())
+    return words, patterns, types
+
+
+def _write_index(out: Path, words: Counter[str], patterns: Counter[str], types: dict[str, str]) -> None:
     pairs = [pattern.split(" and other ") for pattern in patterns if " and other " in pattern]
     counts = {**patterns, **{item: words[item] for item, _ in pairs}}
     tensors = StringTable.of(counts).tensors("patterns") | {"counts": np.array(list(counts.values()), np.int64)}
@@ -76,12 +87,13 @@ def build_knowledge(
     log.info(f'{out}: types of {len(types):,} entities, and {len(pairs):,} pairs of words in "X and other Y"')
 
 
-def _count(_: None, part: Any) -> tuple[Counter[str], Counter[str], dict[str, str]]:
+def _count(_: None, part: Any) -> _Counts:
     tokenizer, words, patterns, types = Tokenizer(), Counter[str](), Counter[str](), {}
     for document in read_partition(part):
         tokens = tokenizer.words(document.text)
         words.update(tokens)
-        for at in [at for at, token in enumerate(tokens) if token == "other" and at > 1 and tokens[at - 1] == "and"]:
+        others = [at for at, token in enumerate(tokens) if token == "other" and at > 1 and tokens[at - 1] == "and"]
+        for at in others:
             for word in tokens[at + 1 : at + 1 + _WORDS_AFTER_OTHER]:
                 patterns.update([f"and other {word}", f"{tokens[at - 2]} and other {word}"])
         if definition := _DEFINITION.search(" ".join(document.text[:_OPENING_CHARACTERS].split())):

@@ -11,6 +11,7 @@ from textent_dist.arrays.ragged import equal_runs
 from textent_dist.runtime.errors import UserError, import_extra
 
 SPACY_MODEL = "en_core_web_sm"
+_WIDEST_WRAPPED_LINE = 132
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*[\r\n]")
 # spaCy's memory grows with a paragraph, so a huge one is cut after a sentence, or failing that after a word.
@@ -31,7 +32,7 @@ class Parse:
     """A root is its own head."""
     relations: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    """Named-entity types; empty outside a name."""
+    """Named-entity types; empty outside a name. A parse from a file has none until `ensure_parsed` adds them."""
     sentences: list[int] = field(default_factory=list)
     """The number of the token's sentence."""
 
@@ -83,8 +84,9 @@ def parse_texts(texts: Sequence[str]) -> list[Parse]:
     return parses
 
 
-def find_names(sentences: Sequence[list[str]]) -> list[str]:
-    """The named-entity type of each word of sentences that are already split."""
+def find_names(parse: Parse) -> list[str]:
+    """The named-entity type of each word of a parse that came from a file."""
+    sentences = [parse.words[first:after] for first, after in equal_runs(parse.sentences)]
     nlp = load_spacy()
     document = import_extra("spacy.tokens", "instantiations").Doc
     tagged = nlp.get_pipe("ner").pipe((document(nlp.vocab, words) for words in sentences), batch_size=64)
@@ -96,14 +98,17 @@ def _paragraphs(text: str) -> Iterator[tuple[int, int]]:
     edges = [0, *(blank.end() for blank in _BLANK_LINE.finditer(text)), len(text)]
     for start, end in pairwise(edges):
         lines = list(_LINE.finditer(text, start, end))
+        # Lines that stop in the middle of a sentence.
         continued = sum(after[0][0].islower() and line[0][-1] not in ".!?" for line, after in pairwise(lines))
-        if continued and 3 * continued >= len(lines) - 1 and max(len(line[0]) for line in lines) <= 132:
+        often_continued = continued > 0 and 3 * continued >= len(lines) - 1
+        if often_continued and max(len(line[0]) for line in lines) <= _WIDEST_WRAPPED_LINE:
             yield lines[0].start(), lines[-1].end()
         else:
             yield from (line.span() for line in lines)
 
 
 def _extend(parse: Parse, document: Any, text: str, position: int) -> None:
+    """Append the tokens of a spaCy document, whose words stand in `text` from `position` on."""
     base, sentence = len(parse.words), parse.sentences[-1] if parse.sentences else -1
     for token in document:
         word = token.text

@@ -21,6 +21,8 @@ _AFTER_HEAD = {
     "appos": "apposition", "conj": "conjunction", "prep": "preposition", "nmod": "preposition", "relcl": "clause",
     "acl": "clause",
 }  # fmt: skip
+_SINGLE_THINGS = "GPE", "ORG", "PERSON", "FAC", "EVENT", "WORK_OF_ART"
+"""Types of name that stand for one thing even in the plural, as "the United States" does."""
 _NUMERAL = re.compile(r"\d[\d,]{0,14}(\.\d+)?", re.ASCII)
 
 
@@ -94,7 +96,19 @@ def find_phrases(parse: Parse) -> list[Phrase]:
     return list(phrases.values())
 
 
+def _form(tag: str, word: str) -> str:
+    if word in ("one", "ones", "other", "others", "rest"):
+        return "headless"
+    if tag == "PRP":
+        return "pronoun"
+    if tag.startswith("NNP"):
+        return "name"
+    return "common" if tag.startswith("N") and word.removesuffix("s") not in words.NUMBERS else "headless"
+
+
 class _Tree:
+    """The dependency trees of one text. Methods take and return token numbers."""
+
     def __init__(self, parse: Parse) -> None:
         self.parse = parse
         self.relations = [relation.partition(":")[0].lower() for relation in parse.relations]
@@ -116,6 +130,7 @@ class _Tree:
         return any(map(str.isalnum, parse.words[token]))
 
     def span(self, head: int) -> tuple[int, int]:
+        """The first and last token of the base noun phrase with this head."""
         first = last = head
         for child in reversed([child for child in self.children[head] if child < head]):
             if self.relations[child] in _BEFORE_HEAD:
@@ -172,15 +187,13 @@ class _Tree:
         first, last = self.span(head)
         noun = last if self.relations[last] == "flat" and parse.tags[last] != "CD" else head
         tag, word = parse.tags[noun], parse.words[noun].lower()
-        form = "pronoun" if tag == "PRP" else "name" if tag[:3] == "NNP" else "common" if tag[0] == "N" else "headless"
-        form = "headless" if word in ("one", "ones", "other", "others", "rest") else form
-        form = "headless" if word.removesuffix("s") in words.NUMBERS and form == "common" else form
+        form = _form(tag, word)
         left = [child for child in self.children[head] if first <= child < head]
         numerals = [child for child in left if self.relations[child] == "nummod" or parse.lemmas[child] == "both"]
         count = self.number(numerals[-1] if numerals else head)
-        plural = tag in ("NNS", "NNPS") or (word in words.PLURAL_WORDS and form != "name")
-        plural |= form == "headless" and count > 1 and parse.names[head] in ("", "CARDINAL")
-        plural &= not (tag == "NNPS" and parse.names[noun] in ("GPE", "ORG", "PERSON", "FAC", "EVENT", "WORK_OF_ART"))
+        plural_word = tag in ("NNS", "NNPS") or (word in words.PLURAL_WORDS and form != "name")
+        bare_number = form == "headless" and count > 1 and parse.names[head] in ("", "CARDINAL")
+        names_one_thing = tag == "NNPS" and parse.names[noun] in _SINGLE_THINGS
         lemma = parse.lemmas[noun].removesuffix("s") if tag == "NNPS" else parse.lemmas[noun]
         lemmas = parse.lemmas[first : last + 1]
         determiners = [words.DETERMINERS[lemma] for lemma in lemmas if lemma in words.DETERMINERS]
@@ -193,15 +206,12 @@ class _Tree:
             last=last,
             start=parse.starts[first],
             end=parse.end(last),
-            text=parse.words[first]
-            + "".join(
-                " " * (parse.starts[at] > parse.end(at - 1)) + parse.words[at] for at in range(first + 1, last + 1)
-            ),
+            text=self.text(first, last),
             sentence=parse.sentences[head],
             word=word,
             lemma="person" if lemma == "people" else lemma,
             form=form,
-            plural=plural,
+            plural=(plural_word or bare_number) and not names_one_thing,
             name_type=parse.names[noun],
             role=role,
             governor=governor,
@@ -222,6 +232,12 @@ class _Tree:
                 if child > last and self.relations[child] in _AFTER_HEAD
             ),
         )
+
+    def text(self, first: int, last: int) -> str:
+        """These tokens, with one space wherever the text has white space."""
+        parse = self.parse
+        rest = (" " * (parse.starts[at] > parse.end(at - 1)) + parse.words[at] for at in range(first + 1, last + 1))
+        return parse.words[first] + "".join(rest)
 
     def number(self, token: int) -> float:
         word = self.parse.words[token].lower()

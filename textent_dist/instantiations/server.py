@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from textent_dist.instantiations.session import Answer, Session
-from textent_dist.runtime.errors import import_extra
+from textent_dist.instantiations.session import Answer, NeedsConfirmation, Session
+from textent_dist.runtime.errors import UserError, import_extra
 
 
 def annotation_app(session: Session) -> Any:
@@ -17,14 +17,23 @@ def annotation_app(session: Session) -> Any:
         return session.view()
 
     @app.post("/answer")
-    async def answer(answer: Annotated[Answer, fastapi.Body()], step: Annotated[int, fastapi.Body()]) -> dict[str, Any]:
-        if step != session.view()["step"]:
-            raise fastapi.HTTPException(409, "another window has moved on; this is the current pair")
+    async def answer(
+        answer: Annotated[Answer, fastapi.Body()],
+        view: Annotated[str | None, fastapi.Body()] = None,
+        confirmed: Annotated[bool, fastapi.Body()] = False,
+    ) -> dict[str, Any]:
+        """`view` is the id of the state that was on screen. The reply is the next state, with what was saved."""
+        if view is None:
+            raise fastapi.HTTPException(409, "this answer does not name its pair; reload the page")
         try:
-            session.answer(answer)
+            outcome = session.answer(answer, view, confirmed)
+        except NeedsConfirmation as question:
+            raise fastapi.HTTPException(428, question.pairs) from None
+        except UserError as error:
+            raise fastapi.HTTPException(409, str(error)) from None
         except OSError as error:
             raise fastapi.HTTPException(507, str(error)) from None
-        return session.view()
+        return session.view() | {"outcome": outcome}
 
     files = import_extra("fastapi.staticfiles", "instantiations").StaticFiles
     app.mount("/", files(directory=Path(__file__).with_name("page"), html=True))

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from textent_dist.instantiations.candidates import Text
-from textent_dist.instantiations.parse import Parse, find_names
+from textent_dist.instantiations.parse import Parse
 from textent_dist.runtime.errors import UserError
 
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*\S))?")
@@ -24,8 +23,13 @@ class _Token(NamedTuple):
 
 
 def read_conllu(lines: Iterable[str], path: Path) -> Iterator[Text]:
-    title, sentences, word_end = path.name.partition(".")[0], list[list[_Token]](), (0, "")
-    for number, line in enumerate((line.lstrip("\ufeff") for line in lines), 1):  # files may be joined end to end
+    """One text for each `# newdoc`. `path` serves for titles and messages."""
+    title = path.name.partition(".")[0]
+    sentences: list[list[_Token]] = []
+    # Of a multiword token such as "3-4 aren't" while it is open: the id of its last word, and its MISC field.
+    last_word, its_misc = 0, ""
+    for number, line in enumerate(lines, 1):
+        line = line.lstrip("\ufeff")  # files may be joined end to end
         place, fields = f"{path}, line {number}", line.strip().split("\t")
         if document := _NEW_DOCUMENT.match(line):
             yield from [_text(title, sentences)] if sentences else []
@@ -35,15 +39,17 @@ def read_conllu(lines: Iterable[str], path: Path) -> Iterator[Text]:
         elif len(fields) != 10:
             raise UserError(f"{place} has {len(fields)} fields; a CoNLL-U token has 10, separated by tabs")
         elif several := re.fullmatch(r"\d+-(\d{1,9})", fields[0]):
-            word_end = int(several[1]), fields[9]
+            last_word, its_misc = int(several[1]), fields[9]
         elif "." not in fields[0]:
             if fields[0] == "1":
                 sentences.append([])
             if not sentences or fields[0] != str(len(sentences[-1]) + 1):
                 raise UserError(f"{place}: the id {fields[0]} is out of order; number each sentence's tokens from 1")
-            misc = word_end[1] if int(fields[0]) == word_end[0] else fields[9]
-            sentences[-1].append(_Token(place, fields, int(fields[0]) < word_end[0] or "SpaceAfter=No" in misc))
-            word_end = word_end if int(fields[0]) < word_end[0] else (0, "")
+            inside_token = int(fields[0]) < last_word
+            misc = its_misc if int(fields[0]) == last_word else fields[9]
+            sentences[-1].append(_Token(place, fields, joined=inside_token or "SpaceAfter=No" in misc))
+            if not inside_token:
+                last_word = 0
     yield from [_text(title, sentences)] if sentences else []
 
 
@@ -62,7 +68,6 @@ def _text(title: str, sentences: list[list[_Token]]) -> Text:
             parse.sentences.append(number)
             pieces.append(parse.words[-1] + ("\n" if token is sentence[-1] else "" if token.joined else " "))
             length += len(pieces[-1])
-    parse.names = find_names([parse.words[first:after] for first, after in pairwise([*firsts, len(parse.words)])])
 
     def span(place: str, sentence: int, first: int, last: int) -> tuple[int, int]:
         if not (1 <= sentence <= len(sentences) and 1 <= first <= last <= len(sentences[sentence - 1])):
@@ -79,13 +84,14 @@ def _text(title: str, sentences: list[list[_Token]]) -> Text:
 
 
 def _heads(sentence: list[_Token]) -> list[int]:
+    """The place of each token's head in the sentence. A root is its own head."""
     heads = []
     for at, token in enumerate(sentence):
         head = token.fields[6]
         if not (head.isdecimal() and len(head) < 10 and int(head) <= len(sentence) and int(head) != at + 1):
             raise UserError(f"{token.place}: the head is {head!r:.20}; give a parsed file, or the plain text")
         heads.append(int(head) - 1 if int(head) else at)
-    tops = heads
+    tops = heads  # each round doubles the steps taken towards the root
     for _ in range(len(heads).bit_length()):
         tops = [tops[top] for top in tops]
     if any(heads[top] != top for top in tops):

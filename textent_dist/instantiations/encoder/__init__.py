@@ -1,1 +1,1 @@
-"""An optional second opinion on each pair, from a small pretrained transformer that is fine-tuned to give it."""
+"""An optional second score for each pair, from a small pretrained transformer that is fine-tuned with LoRA."""

@@ -80,14 +80,18 @@ def comparison(pairs: Pairs) -> Block:
         more = pairs.difference(count)
         both |= {f"smaller_{name}": more < 0, f"equal_{name}": more == 0, f"larger_{name}": more > 0}
     heads, governors = pairs.each(lambda p: p.head), pairs.each(lambda p: p.governor)
-    for side, this, other, order in (("set", sets, items, 1), ("item", items, sets, -1)):
-        repeated = pairs.overlap(*(own, all_own)[::order])
+
+    def shared(side: str, of_side: list[set[str]], of_other_side: list[set[str]]) -> np.ndarray:
+        return pairs.overlap(of_side, of_other_side) if side == "set" else pairs.overlap(of_other_side, of_side)
+
+    for side, this, other in (("set", sets, items), ("item", items, sets)):
+        repeated = shared(side, own, all_own)
         both |= {
             f"{side}_repeated": repeated,
             f"{side}_says_more": sizes[this] - repeated,
-            f"{side}_echoed": pairs.overlap(*(own, sentence)[::order]),
-            f"{side}_head_echoed": pairs.overlap(*(head, sentence)[::order]),
-            f"{side}_head_describes": pairs.overlap(*(head, all_own)[::order]),
+            f"{side}_echoed": shared(side, own, sentence),
+            f"{side}_head_echoed": shared(side, head, sentence),
+            f"{side}_head_describes": shared(side, head, all_own),
             f"{side}_governs": heads[this] == governors[other],
         }
     return Block(pairs=both, terms=list(map(_terms, phrases, said, all_said)))

@@ -207,8 +207,8 @@ def extended(pairs: Pairs) -> Block:
 def _entities_alike(pairs: Pairs, meanings: list[_Meaning]) -> np.ndarray:
     """How many entities of its kind the text has: for "the two countries", two is the best answer."""
     kinds = [
-        (owner, p.plural, p.entity.name_type or meaning.lineage)
-        for owner, p, meaning in zip(pairs.owners.tolist(), pairs.phrases, meanings, strict=True)
+        (text_id, p.plural, p.entity.name_type or meaning.lineage)
+        for text_id, p, meaning in zip(pairs.text_ids.tolist(), pairs.phrases, meanings, strict=True)
     ]
     counts = Counter(dict(zip((p.entity for p in pairs.phrases), kinds, strict=True)).values())
     return np.array([counts[kind] for kind in kinds])

@@ -25,7 +25,7 @@ def connective_table(pairs: Pairs, resources: Resources) -> Block:
 
 def pmi(pairs: Pairs, resources: Resources) -> Block:
     heads = [p.word for p in pairs.phrases]
-    ratio = resources.loaded_knowledge.pmi(pairs.spread(heads, pairs.items), pairs.spread(heads, pairs.sets))
+    ratio = resources.loaded_knowledge.pmi(pairs.per_pair(heads, pairs.items), pairs.per_pair(heads, pairs.sets))
     # The same order, on a scale that a network can read; 0 still means that the pattern never occurs.
     return Block(pairs={"and_other": np.log1p(1e9 * ratio)})
 
@@ -33,8 +33,8 @@ def pmi(pairs: Pairs, resources: Resources) -> Block:
 def types(pairs: Pairs, resources: Resources) -> Block:
     """Whether a type of the item's entity is the set's head, a synonym of it, or one edit away."""
     listed = [tuple(resources.loaded_knowledge.types(title)) if title else () for title in _link(pairs, resources)]
-    lemmas = pairs.spread((p.lemma for p in pairs.phrases), pairs.sets)
-    matches = np.fromiter(map(_has_type, lemmas, pairs.spread(listed, pairs.items)), bool, len(pairs))
+    lemmas = pairs.per_pair((p.lemma for p in pairs.phrases), pairs.sets)
+    matches = np.fromiter(map(_has_type, lemmas, pairs.per_pair(listed, pairs.items)), bool, len(pairs))
     return Block(phrases={"typed": np.array(list(map(bool, listed)))}, pairs={"matches": matches})
 
 
@@ -68,10 +68,12 @@ def textent_entities(pairs: Pairs, resources: Resources) -> Block:
 def _link(pairs: Pairs, resources: Resources) -> list[str | None]:
     """The title that the linker gives each phrase that is a name."""
     titles: dict[Phrase, str] = {}
-    names = ((owner, p) for owner, p in zip(pairs.owners.tolist(), pairs.phrases, strict=True) if p.form == "name")
-    for owner, group in groupby(names, lambda named: named[0]):
+    names = (
+        (text_id, p) for text_id, p in zip(pairs.text_ids.tolist(), pairs.phrases, strict=True) if p.form == "name"
+    )
+    for text_id, group in groupby(names, lambda named: named[0]):
         phrases = [phrase for _, phrase in group]
-        found = resources.loaded_linker.link_spans(pairs.texts[owner].text, list(map(_name_span, phrases)))
+        found = resources.loaded_linker.link_spans(pairs.texts[text_id].text, list(map(_name_span, phrases)))
         titles |= {phrase: link.title for phrase, link in zip(phrases, found, strict=True) if link}
     return [titles.get(phrase) for phrase in pairs.phrases]
 

@@ -28,7 +28,7 @@ def surface(pairs: Pairs) -> Block:
     def edits(string: Callable[[Phrase], str]) -> np.ndarray:
         strings = list(map(string, pairs.phrases))
         return cpdist(
-            pairs.spread(strings, pairs.sets), pairs.spread(strings, pairs.items), scorer=Levenshtein.distance
+            pairs.per_pair(strings, pairs.sets), pairs.per_pair(strings, pairs.items), scorer=Levenshtein.distance
         )
 
     numbers = {

@@ -25,11 +25,15 @@ class Table:
     """By source: [phrases, HASHED_TERMS]."""
     groups: dict[str, np.ndarray]
     """By grouping: the first phrase of each phrase's group."""
-    owners: np.ndarray
+    text_ids: np.ndarray
+    """[phrases]: the number of each phrase's text."""
     sets: np.ndarray
+    """[pairs]: the phrase that is each pair's set."""
     items: np.ndarray
     kinds: np.ndarray
+    """[pairs]: 0 for a member, 1 for a subset."""
     distance: np.ndarray
+    """[pairs]: in sentences."""
     passages: list[Passage]
     """Empty without an encoder."""
 
@@ -44,14 +48,14 @@ class Table:
             if block.terms:
                 terms[source] = _hash_terms(block.terms, crc32(source.encode()))
         groups = {name: pairs.groups(key) for name, key in GROUPINGS.items()}
-        arrays = pairs.owners, pairs.sets, pairs.items, pairs.kinds, pairs.distance
+        arrays = pairs.text_ids, pairs.sets, pairs.items, pairs.kinds, pairs.distance
         return cls(phrase_columns, pair_columns, terms, groups, *arrays, passages)
 
     @classmethod
     def join(cls, tables: Sequence[Self]) -> Self:
-        """Texts are numbered again, and need only stay apart."""
-        phrases = np.cumsum([0, *(len(table.owners) for table in tables)])
-        texts = np.cumsum([0, *(table.owners[-1] + 1 for table in tables)])
+        """One table of all their rows. Texts get new numbers, which may have gaps."""
+        phrases = np.cumsum([0, *(len(table.text_ids) for table in tables)])
+        texts = np.cumsum([0, *(table.text_ids[-1] + 1 for table in tables)])
 
         def joined(arrays: list[np.ndarray], offsets: np.ndarray | None = None) -> np.ndarray:
             return np.concatenate(arrays if offsets is None else list(map(np.add, arrays, offsets)))
@@ -61,7 +65,7 @@ class Table:
             {name: joined([table.pair_columns[name] for table in tables]) for name in tables[0].pair_columns},
             {name: sparse.vstack([table.terms[name] for table in tables], "csr") for name in tables[0].terms},
             {name: joined([table.groups[name] for table in tables], phrases) for name in GROUPINGS},
-            joined([table.owners for table in tables], texts),
+            joined([table.text_ids for table in tables], texts),
             joined([table.sets for table in tables], phrases),
             joined([table.items for table in tables], phrases),
             joined([table.kinds for table in tables]),
@@ -83,7 +87,7 @@ class Table:
         return [*self.pair_columns, *(f"{side}.{name}" for side in ("set", "item") for name in self.phrase_columns)]
 
     def phrase_numbers(self) -> np.ndarray:
-        return np.array(list(self.phrase_columns.values()), np.float32).reshape(-1, len(self.owners)).T
+        return np.array(list(self.phrase_columns.values()), np.float32).reshape(-1, len(self.text_ids)).T
 
     def pair_numbers(self, rows: np.ndarray) -> np.ndarray:
         return np.array([column[rows] for column in self.pair_columns.values()], np.float32).reshape(-1, len(rows)).T
@@ -95,7 +99,7 @@ class Table:
     def common_terms(self, least_texts: int) -> np.ndarray:
         """The sorted hashes of the terms that occur in so many texts."""
         found = sparse.vstack(list(self.terms.values())).tocoo()
-        uses = np.unique(self.owners[found.row % len(self.owners)] * HASHED_TERMS + found.col)
+        uses = np.unique(self.text_ids[found.row % len(self.text_ids)] * HASHED_TERMS + found.col)
         return np.flatnonzero(np.bincount(uses % HASHED_TERMS) >= least_texts).astype(np.int32)
 
     def bags(self, vocabulary: np.ndarray) -> sparse.csr_matrix:
@@ -103,7 +107,7 @@ class Table:
         found = sparse.vstack(list(self.terms.values())).tocoo()
         places = np.searchsorted(vocabulary, found.col)
         known = np.append(vocabulary, -1)[places] == found.col
-        rows, shape = found.row[known] % len(self.owners), (len(self.owners), len(vocabulary))
+        rows, shape = found.row[known] % len(self.text_ids), (len(self.text_ids), len(vocabulary))
         return sparse.csr_matrix((found.data[known], (rows, places[known])), shape).sign()
 
 

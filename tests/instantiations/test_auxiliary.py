@@ -4,8 +4,8 @@ import pytest
 
 from tests.instantiations.news import named, pairs_of
 from textent_dist import UserError
+from textent_dist.instantiations.auxiliary import auxiliary_labels
 from textent_dist.instantiations.candidates import UNKNOWN, Text, Window
-from textent_dist.instantiations.hints import find_hints
 from textent_dist.instantiations.readers import read_texts
 
 pytestmark = pytest.mark.usefixtures("english")
@@ -25,14 +25,14 @@ def tne(path, clusters):
     return next(read_texts([path]))
 
 
-def hints_of(text):
+def labels_of(text):
     pairs = pairs_of(text, Window(0, 2))
-    hints = find_hints(pairs, pairs.labels())
-    return dict(zip(named(pairs), hints.pairs.tolist(), strict=True)), hints.phrases.tolist()
+    auxiliary = auxiliary_labels(pairs, pairs.labels())
+    return dict(zip(named(pairs), auxiliary.pairs.tolist(), strict=True)), auxiliary.phrases.tolist()
 
 
-def test_hints_from_tne(tmp_path):
-    pairs, phrases = hints_of(tne(tmp_path / "a.jsonl", [["Ten ships", "The vessels"], ["Two tankers"]]))
+def test_auxiliary_labels_from_tne(tmp_path):
+    pairs, phrases = labels_of(tne(tmp_path / "a.jsonl", [["Ten ships", "The vessels"], ["Two tankers"]]))
     assert {pair: found for pair, found in pairs.items() if any(found)} == {
         ("Ten ships", "The vessels"): [1, 0, 0],
         ("The vessels", "Ten ships"): [1, 0, 0],
@@ -46,7 +46,7 @@ def test_hints_from_tne(tmp_path):
 
 
 def test_what_a_file_does_not_say_is_unknown(tmp_path):
-    pairs, phrases = hints_of(tne(tmp_path / "a.jsonl", []))
+    pairs, phrases = labels_of(tne(tmp_path / "a.jsonl", []))
     assert (pairs["Two tankers", "Ten ships"], phrases[0]) == ([UNKNOWN, 1, 0], [UNKNOWN, 0, 1])
-    pairs, phrases = hints_of(Text("partly judged", TEXT, None, [(SPANS["Ten ships"], SPANS["Two tankers"])], []))
+    pairs, phrases = labels_of(Text("partly judged", TEXT, None, [(SPANS["Ten ships"], SPANS["Two tankers"])], []))
     assert {value for found in (*pairs.values(), *phrases) for value in found} == {UNKNOWN}

@@ -1,9 +1,10 @@
-"""What a detector stores of its fine-tuned encoder, and how the two scores are joined."""
+"""What a detector stores of its fine-tuned encoder, and how the encoder's score is blended with the trees'."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import expit, logit
 
 from textent_dist.instantiations.encoder.pretrained import Pretrained
 from textent_dist.instantiations.metrics import Thresholds
@@ -19,12 +20,14 @@ _ENCODER_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Opinion:
+class EncoderAdapter:
+    """What fine-tuning adds to a pretrained transformer: LoRA matrices, and a head that scores pairs."""
+
     name: str
     """Of the pretrained model that the weights change."""
     checksums: dict[str, str]
     thresholds: Thresholds
-    """For the joined score."""
+    """For the blended score."""
     weights: Weights
 
     def check(self, pretrained: Pretrained) -> None:
@@ -38,12 +41,11 @@ def tuned_model(pretrained: Pretrained, weights: Weights) -> "PairModel":
     from textent_dist.instantiations.encoder.model import PairModel
 
     model = PairModel(pretrained)
-    model.settle(weights)
+    model.merge_lora(weights)
     return model
 
 
-def join_scores(of_trees: np.ndarray, of_encoder: np.ndarray) -> np.ndarray:
-    """A probability, from the trees' probability and the encoder's log-odds."""
-    from scipy.special import expit, logit
-
-    return expit((1 - _ENCODER_SHARE) * logit(of_trees) + _ENCODER_SHARE * (of_encoder - np.log(POSITIVE_WEIGHT)))
+def blend_scores(tree_probabilities: np.ndarray, encoder_log_odds: np.ndarray) -> np.ndarray:
+    """Probabilities from a weighted mean of the two log-odds."""
+    unweighted = encoder_log_odds - np.log(POSITIVE_WEIGHT)
+    return expit((1 - _ENCODER_SHARE) * logit(tree_probabilities) + _ENCODER_SHARE * unweighted)
