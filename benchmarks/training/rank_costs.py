@@ -3,7 +3,8 @@
 python -m benchmarks.training.rank_costs memory    each rank's peak, and a checkpoint's time, at the paper's table sizes
 python -m benchmarks.training.rank_costs launcher  one rank under `deepspeed` beside `textent train`; the target is 0.9x
 
-For memory, the first run loads the start, and each later one resumes the last. All save a checkpoint and the model.
+For memory, the first run loads the initial tables, and each later one resumes the last. All save a checkpoint and the
+model.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Time and memory of the spectral start on the synthetic corpus of the paper's size.
+"""Time and memory of the spectral initialisation on the synthetic corpus of the paper's size.
 
 python -m benchmarks.training.spectral_init CACHE
 """

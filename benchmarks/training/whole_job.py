@@ -20,7 +20,7 @@ MEMORY_LIMIT_GB = 8
 STAGES = {
     "read": "reading:",
     "shards": "documents: kept",
-    "start": "start: 100%",
+    "init": "initialisation: 100%",
     "train": "Training:",
     "save": "Saved",
 }
@@ -43,8 +43,8 @@ def write_corpus(folder: Path, share: float) -> Path:
     with atomic_path(path) as partial, partial.open("wb") as out:
         for block in workload.blocks():
             text, targets, positions = block.words.tolist(), block.link_targets.tolist(), block.link_positions.tolist()
-            runs = pairwise(block.word_offsets.tolist()), pairwise(block.link_offsets.tolist())
-            for target, (first, end), links in zip(block.targets.tolist(), *runs, strict=True):
+            spans = pairwise(block.word_offsets.tolist()), pairwise(block.link_offsets.tolist())
+            for target, (first, end), links in zip(block.targets.tolist(), *spans, strict=True):
                 own, records, offset, done = [words[word] for word in text[first:end]], [], 0, 0
                 for link in range(*links):
                     offset += sum(map(len, own[done : positions[link]])) + positions[link] - done
@@ -65,7 +65,8 @@ def main() -> None:
     stages, start = {}, 0.0
     for stage, message in STAGES.items():
         end = max((second for second, line in run.messages if message in line), default=start)
-        stages[stage], start = {"seconds": round(end - start, 1), "peak_gb": round(run.peak_gb(start, end), 2)}, end
+        stages[stage] = {"seconds": round(end - start, 1), "peak_gb": round(run.peak_gb(start, end), 2)}
+        start = end
     print(
         json.dumps({"seconds": round(run.seconds, 1), "peak_gb": round(run.peak_gb(), 2), "stages": stages}, indent=1)
     )
