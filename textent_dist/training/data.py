@@ -84,7 +84,7 @@ def prepare_or_reuse(corpus: Corpus, work: Work, workers: Workers, link_adder: L
     named: list[str | Source] = []
     for name in corpus.inputs:
         dump = _dump_files(name, corpus.dumps.get(name, ()))
-        files += map(str, dump or [name])
+        files += [str(file) for file in dump] or [name]
         named += [Source(file, "mediawiki", file.parent) for file in dump] or [name]
     if corpus.dumps:
         sources = find_sources(named, corpus.options)
