@@ -166,10 +166,24 @@ def test_test_texts_are_not_trained_on(tmp_path):
         Classification.read(test, test, tuning_config())
 
 
+def with_shuffled_rows(model):
+    """The same vocabulary and weights, but each word has another's vector."""
+    inputs = np.random.default_rng(0).permutation(model.tables["inputs"])
+    return TextEnt(model.vocabulary, model.tables | {"inputs": inputs}, model.config)
+
+
+def test_fine_tuning_begins_with_what_the_model_knows():
+    """Every training text has all the words of the test texts, so only the model's vectors tell their classes."""
+    train = labelled(60, words=WORDS[:18])
+    train = replace(train, texts=[" ".join([text, *WORDS[18:]]) for text in train.texts])
+    test, model = labelled(300, 1, WORDS[18:]), make_model()
+    real, control = (accuracy(fine_tune(one, train), test) for one in (model, with_shuffled_rows(model)))
+    assert real > 0.9 and control < 0.6
+
+
 @pytest.mark.slow
-def test_a_real_models_vectors_help_to_classify_from_few_texts(demo_model, demo_dump):
-    """Three sentences of each article must tell which article a sentence is from. The control has the same words and
-    weights, but each word has another's vector."""
+def test_a_real_models_vectors_classify_from_few_texts(demo_model, demo_dump):
+    """From three sentences of each article, tell which article another sentence is from."""
     articles = [page for page in read_documents([demo_dump]) if len(page.text) > 30_000][:10]
     sentences = {page.title: [part for part in page.text[:10_000].split(". ") if len(part) > 60] for page in articles}
 
@@ -177,9 +191,7 @@ def test_a_real_models_vectors_help_to_classify_from_few_texts(demo_model, demo_
         labels, texts = zip(*((title, text) for title, own in sentences.items() for text in own[part]), strict=True)
         return Labelled(texts, labels, [()] * len(texts))
 
-    model = TextEnt.load(demo_model)
-    inputs = np.random.default_rng(0).permutation(model.tables["inputs"])
-    shuffled = TextEnt(model.vocabulary, model.tables | {"inputs": inputs}, model.config)
-    real, control = (accuracy(fine_tune(one, texts(slice(3))), texts(slice(3, None))) for one in (model, shuffled))
-    print(real, control)
+    model, frozen = TextEnt.load(demo_model), tuning_config("default", ["frozen=true"])
+    train, test = texts(slice(3)), texts(slice(3, None))
+    real, control = (accuracy(fine_tune(one, train, frozen), test) for one in (model, with_shuffled_rows(model)))
     assert real > control + 0.1

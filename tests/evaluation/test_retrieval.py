@@ -15,6 +15,7 @@ from textent_dist.evaluation.sources import open_subject
 from textent_dist.evaluation.tasks import Retrieval
 from textent_dist.evaluation.trec import TrecFiles
 from textent_dist.model import TextEnt
+from textent_dist.pipeline.run import train
 from textent_dist.training.config import load_config
 
 
@@ -177,3 +178,16 @@ def test_prepared_data_stands_for_queries_if_it_holds_passages_out(tmp_path):
 def test_an_entity_model_asks_for_a_linker(world):
     with pytest.raises(UserError, match="linker"):
         Retrieval.read(world / "queries.tsv").run(baselines.of_model(make_model("entity")))
+
+
+@pytest.mark.slow
+def test_a_model_is_scored_on_the_passages_that_its_data_held_out(tmp_path):
+    pages = [
+        (title, " ".join(f"word{page}x{number % 7}" for number in range(300))) for page, title in enumerate(TITLES)
+    ]
+    corpus = write_tsv(tmp_path / "pages.tsv", [("title", "text"), *pages])
+    prepare([corpus], tmp_path / "data", load_config(overrides={"corpus.holdout": 20}).corpus)
+    task, quick = Retrieval.read(tmp_path / "data"), {"train.max_steps": 1}
+    assert task.run(baselines.of_model(train(tmp_path / "data", tmp_path / "fair", overrides=quick)))["mrr"] > 0.5
+    with pytest.raises(UserError, match="held no passages out"):
+        task.run(baselines.of_model(train(corpus, tmp_path / "leaky", overrides=quick)))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from textent_dist.evaluation.bm25 import Bm25
 from textent_dist.evaluation.retrieval import Matrix, cosine_scores
 from textent_dist.model import TextEnt
 from textent_dist.runtime.errors import UserError, import_extra
+from textent_dist.runtime.temporary import temporary_folder
 from textent_dist.training.init.word2vec import ENTITY_PREFIX, entity_name, read_word2vec
 
 TRANSFORMER_CHARACTERS = 1500
@@ -69,16 +69,16 @@ def of_vectors(names: Sequence[str], vectors: np.ndarray) -> Embedding:
     return of_model(TextEnt(vocabulary, tables, config))
 
 
-def skipgram(corpus: Sequence[str], seed: int = 0, scratch: Path | None = None) -> Embedding:
+def skipgram(corpus: Sequence[str], seed: int = 0) -> Embedding:
     """The paper's Skip-Gram-Wiki: the vectors that initialise its model."""
     from textent_dist.corpus.prepare import prepare
     from textent_dist.training.config import load_config
     from textent_dist.training.init.skipgram import train_skipgram
 
     config = load_config("paper", ["corpus.min_inlinks=0"])
-    with TemporaryDirectory(prefix="textent-", dir=scratch) as folder:
-        data = prepare(list(corpus), Path(folder, "data"), config.corpus)
-        return of_vectors(*train_skipgram(data, config.init, config.model.dim, seed, Path(folder)))
+    with temporary_folder() as folder:
+        data = prepare(list(corpus), folder / "data", config.corpus)
+        return of_vectors(*train_skipgram(data, config.init, config.model.dim, seed, folder))
 
 
 def bm25(documents: Iterable[Document], language: str = "english") -> Bm25:

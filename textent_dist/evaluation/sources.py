@@ -30,11 +30,8 @@ def model_of(subject: Subject) -> TextEnt | None:
     return subject.model if isinstance(subject, Embedding) else None
 
 
-def open_subject(source: str, corpus: Sequence[str] = (), scratch: Path | None = None) -> Subject:
-    """A baseline's name wins over a folder of that name, which is then written `./svd`.
-
-    Temporary files go in the folder `scratch`, or else in the system's.
-    """
+def open_subject(source: str, corpus: Sequence[str] = ()) -> Subject:
+    """A baseline's name wins over a folder of that name, which is then written `./svd`."""
     if source in TEXT_BASELINES:
         return source
     if not needs_corpus(source):
@@ -43,7 +40,7 @@ def open_subject(source: str, corpus: Sequence[str] = (), scratch: Path | None =
     if not corpus:
         raise UserError(f"the baseline {source} is built from a knowledge base; name one with --corpus")
     if source == "skipgram":
-        return baselines.skipgram(corpus, scratch=scratch)
+        return baselines.skipgram(corpus)
     documents = read_documents(corpus)
     if source == "bm25" or source.startswith(_BM25):
         return baselines.bm25(documents, source.partition(":")[2].lower() or "english")

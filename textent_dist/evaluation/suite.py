@@ -18,7 +18,7 @@ from textent_dist.evaluation.suite_file import Suite, read_suite
 from textent_dist.evaluation.tasks import Nearest, NotApplicableError, Retrieval, Task, Typing, compare, without_items
 from textent_dist.io.atomic import PARTIAL, atomic_path, remove
 from textent_dist.io.checksums import file_sha256
-from textent_dist.io.outputs import claim, scratch_folder
+from textent_dist.io.outputs import claim
 from textent_dist.io.stored import StoredFormat
 from textent_dist.model import TextEnt
 from textent_dist.model.store import MODEL
@@ -147,8 +147,7 @@ def _run_missing(suite: Suite, files: Mapping[Run, Path], out: Path, workers: Wo
         log.info("%d of %d runs are finished already", len(files) - len(missing), len(files))
     if not missing:
         return
-    with scratch_folder(out) as scratch:
-        subjects = {source: _open(source, scratch, workers) for source in dict.fromkeys(run.source for run in missing)}
+    subjects = {source: _open(source, workers) for source in dict.fromkeys(run.source for run in missing)}
     with Progress("Evaluating", len(missing), "runs") as progress:
         outcomes = map_partitions(_run, missing, shared=(subjects, suite.tasks), workers=workers)
         for run, (result, trec_texts) in zip(missing, outcomes, strict=True):
@@ -169,11 +168,11 @@ def _write(file: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def _open(source: Source, scratch: Path, workers: Workers) -> Subject | None:
+def _open(source: Source, workers: Workers) -> Subject | None:
     """None for a baseline that has no corpus: only the suite's other tasks bring their own."""
     if needs_corpus(source.name) and not source.corpus:
         return None
-    subject = open_subject(source.name, source.corpus, scratch)
+    subject = open_subject(source.name, source.corpus)
     if workers.ray and (model := model_of(subject)) is not None and model.path:
         # A saved model would travel as its path, which other nodes may not see. Its arrays go to the object store.
         return of_model(TextEnt(model.vocabulary, model.tables, model.config))
