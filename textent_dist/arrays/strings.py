@@ -66,6 +66,12 @@ class Strings:
         _gather(self.blob, self.offsets, numbers, blob)
         return Strings(blob, offsets)
 
+    def hashes(self) -> np.ndarray:
+        """A uint64 for each string, which depends on nothing but its bytes."""
+        hashes = np.empty(len(self), np.uint64)
+        _hash_each(self.blob, self.offsets, hashes)
+        return hashes
+
 
 class StringTable(Strings):
     """A list of strings that also finds a string's number. Of equal strings, the first is found."""
@@ -126,11 +132,22 @@ def columns_from_tensors(
 
 # Unsigned indices spare Numba's check for negative ones. The hash is part of every stored format.
 @njit(inline="always")
-def _home(slots: np.ndarray, key: np.ndarray, start: int, end: int) -> int:
+def _hash(key: np.ndarray, start: int, end: int) -> int:
     code = uint64(end - start)
     for at in range(start, end):
         code = (code ^ uint64(key[uint64(at)])) * uint64(GOLDEN)
-    return (code >> uint64(32)) & uint64(len(slots) - 1)
+    return code
+
+
+@njit(inline="always")
+def _home(slots: np.ndarray, key: np.ndarray, start: int, end: int) -> int:
+    return (_hash(key, start, end) >> uint64(32)) & uint64(len(slots) - 1)
+
+
+@lean_kernel
+def _hash_each(blob: np.ndarray, offsets: np.ndarray, hashes: np.ndarray) -> None:
+    for number in range(len(hashes)):
+        hashes[number] = _hash(blob, offsets[number], offsets[number + 1])
 
 
 @njit(inline="always")

@@ -22,7 +22,7 @@ _OPENING_WORDS = 40
 
 
 def hold_out(census: Census, config: CorpusConfig) -> tuple[list[Path], dict[int, str]]:
-    """Digests without the passages, and the query of each chosen article."""
+    """The tokenized parts without the passages, and the query of each chosen article."""
     lengths = np.concatenate([np.diff(old.word_offsets) for old, _, _ in census.digests()])
     eligible = np.flatnonzero(census.select(config) & (lengths >= _OPENING_WORDS + PASSAGE_WORDS))
     if len(eligible) < config.holdout:
@@ -36,7 +36,8 @@ def hold_out(census: Census, config: CorpusConfig) -> tuple[list[Path], dict[int
             if document.redirect is None:
                 if article in chosen:
                     choices = lengths[article] - _OPENING_WORDS - PASSAGE_WORDS + 1
-                    queries[article] = _cut_passage(document, _OPENING_WORDS + chosen[article] % choices)
+                    first_word = _OPENING_WORDS + chosen[article] % choices
+                    queries[article] = _cut_passage(document, first_word, config.make_tokenizer())
                 article += 1
             yield document
 
@@ -50,11 +51,11 @@ def hold_out(census: Census, config: CorpusConfig) -> tuple[list[Path], dict[int
     return paths, queries
 
 
-def _cut_passage(document: Document, first_word: int) -> str:
+def _cut_passage(document: Document, first_word: int, tokenizer: Tokenizer) -> str:
     """Take the passage out of the document. Returns it without the title's words, which would give the answer away."""
-    tokenizer, text = Tokenizer(), document.text
-    spans = tokenizer.spans(text)[first_word : first_word + PASSAGE_WORDS].tolist()
-    start, end = spans[0][0], spans[-1][1]
+    tokenizer, text = replace(tokenizer, lowercase=True), document.text
+    spans = tokenizer.spans(text)[first_word : first_word + PASSAGE_WORDS]
+    start, end = int(spans[:, 0].min()), int(spans[-1, 1])
     removed = end - start - 1
     document.text = f"{text[:start]} {text[end:]}"
     document.links = [
@@ -64,9 +65,9 @@ def _cut_passage(document: Document, first_word: int) -> str:
     ]
     if document.lead_end is not None and document.lead_end > start:
         document.lead_end = max(document.lead_end - removed, start)
-    passage, title = list(text[start:end]), set(tokenizer.words(document.title))
-    words = tokenizer.split([text[start:end]])
-    for word, (begins, ends) in zip(words.strings, words.spans.tolist(), strict=True):
+    passage, title = list(text[start:end]), set(tokenizer.terms(document.title))
+    words, word_spans = tokenizer.terms(text[start:end]), tokenizer.spans(text[start:end]).tolist()
+    for word, (begins, ends) in zip(words, word_spans, strict=True):
         if word in title:
             passage[begins:ends] = " " * (ends - begins)
     return " ".join("".join(passage).split())

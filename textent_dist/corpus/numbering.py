@@ -1,16 +1,20 @@
-"""From the digests' own numbers to the vocabulary's: count, filter, and write blocks."""
+"""From each tokenized part's own numbers to the vocabulary's: count, filter, and write blocks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numba import uint64
 
 from textent_dist.arrays.interner import Interner
 from textent_dist.arrays.ragged import offsets_of, owners, ranges, read_only
-from textent_dist.arrays.strings import StringTable
-from textent_dist.corpus.block import Block
+from textent_dist.arrays.strings import Strings, StringTable
+from textent_dist.corpus.block import Block, split_pages
 from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
+from textent_dist.corpus.languages import AUTOMATIC, choose_language
+from textent_dist.corpus.lexicon import Families, are_joined
 from textent_dist.corpus.tokenized import TokenizedPart
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
@@ -19,85 +23,149 @@ from textent_dist.kernels.cpu.lanes import lean_kernel
 # Automatic minimum counts, by the words or links in the corpus. A small corpus would lose most of itself to the last.
 WORD_COUNTS = ((10_000_000, 1), (50_000_000, 2), (np.inf, 5))
 ENTITY_COUNTS = ((200_000, 1), (2_000_000, 2), (np.inf, 3))
+MOST_WHOLE_TITLES = 10_000
+
+Runs = tuple[tuple[np.ndarray, np.ndarray], ...]
+"""For each field that is counted, such as text and title: offsets by document, and ids."""
 
 
 class Numbering:
+    """The vocabulary of the `kept` articles, and their blocks in its ids.
+
+    Counts have the shape [2, n]: occurrences, and documents with at least one.
+    """
+
     def __init__(self, census: Census, kept: np.ndarray, config: CorpusConfig) -> None:
         self.census, self.kept, self.config = census, kept, config
-        words, word_counts, entity_counts = self._count()
-        self.min_word_count = config.min_word_count or _automatic(word_counts, WORD_COUNTS)
+        tokenizer, words, word_counts = self._number_words()
+        entity_counts = self._count_entities()
         self.min_entity_count = config.min_entity_count or _automatic(entity_counts, ENTITY_COUNTS)
-        self.distinct_words, self.distinct_entities = map(np.count_nonzero, (word_counts[0], entity_counts[0]))
-        frequent = _by_frequency(words, word_counts[0], self.min_word_count)
+        self.distinct_entities = np.count_nonzero(entity_counts[0])
         contexts, articles = _by_frequency(census.names, entity_counts[0], self.min_entity_count), np.flatnonzero(kept)
         self._contexts, self._targets = census.numbering(contexts), census.numbering(census.titles[articles])
-        self._words = np.full(len(words), -1, np.int32)
-        self._words[frequent] = np.arange(len(frequent))
         self.vocabulary = Vocabulary(
-            Tokenizer(config.lowercase),
-            StringTable.of(words.take(frequent)),
+            tokenizer,
+            words,
             census.entities(contexts),
             census.entities(census.titles[articles], articles),
-            word_counts[0][frequent],
-            word_counts[1][frequent],
+            word_counts[0],
+            word_counts[1],
             entity_counts[0][contexts],
             entity_counts[1][contexts],
-            np.concatenate([digest.checksums[kept[own]] for digest, own, _ in census.digests()]),
+            np.concatenate([part.checksums[kept[own]] for part, own, _ in census.digests()]),
         )
 
     def blocks(self) -> Iterator[Block]:
-        for path, (digest, articles, entities) in zip(self.census.paths, self.census.digests(), strict=True):
-            kept, numbers = self.kept[articles], self._words[np.load(path.with_suffix(".words.npy"))]
-            links, link_offsets = self._links(digest, kept)
-            linked = entities[digest.link_names[links]]
+        """The records of each part."""
+        for path, (part, articles, entities) in zip(self.census.paths, self.census.digests(), strict=True):
+            kept, word_ids = self.kept[articles], self._word_ids[np.load(_forms_path(path))]
+            links, link_offsets = self._links(part, kept)
+            linked = entities[part.link_names[links]]
             contexts, targets = self._contexts[linked], self._targets[linked]
             known = (contexts >= 0) | (targets >= 0)
             link_offsets = offsets_of(known)[link_offsets]
-            word_offsets, words, before = _renumber(digest.word_offsets, digest.word_ids, kept, numbers)
-            title_offsets, title_words, _ = _renumber(digest.title_offsets, digest.title_ids, kept, numbers)
-            starts = digest.word_offsets[:-1][kept][owners(link_offsets)]
-            positions = before[starts + digest.link_positions[links[known]]] - before[starts]
-            fields = (word_offsets, words, link_offsets, contexts[known], targets[known], positions, title_offsets)
-            own = self._targets[self.census.titles[articles][kept]]
-            yield Block._make(np.asarray(field, np.int32) for field in (own, *fields, title_words))
+            word_offsets, words, before = _renumber(part.word_offsets, part.word_ids, kept, word_ids)
+            title_offsets, title_words, _ = _renumber(part.title_offsets, part.title_ids, kept, word_ids)
+            starts = part.word_offsets[:-1][kept][owners(link_offsets)]
+            pages = Block(
+                targets=self._targets[self.census.titles[articles][kept]],
+                word_offsets=word_offsets,
+                words=words,
+                link_offsets=link_offsets,
+                link_contexts=contexts[known],
+                link_targets=targets[known],
+                link_positions=before[starts + part.link_positions[links[known]]] - before[starts],
+                title_offsets=title_offsets,
+                title_words=title_words,
+            )
+            pages = Block._make(np.asarray(field, np.int32) for field in pages)
+            yield split_pages(pages, self.config.max_words, self.config.max_entities)
 
-    def _links(self, digest: TokenizedPart, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _links(self, part: TokenizedPart, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the kept articles' links after truncation, and their offsets."""
-        lengths = np.minimum(digest.lengths[kept, 3], self.config.max_entities)
-        return ranges(digest.link_offsets[:-1][kept], lengths), offsets_of(lengths)
+        lengths = np.minimum(part.lengths[kept, 3], self.config.page_entities)
+        return ranges(part.link_offsets[:-1][kept], lengths), offsets_of(lengths)
 
-    def _count(self) -> tuple[StringTable, np.ndarray, np.ndarray]:
-        """Occurrences and documents, [2, n], of each word and of each entity."""
-        words, standing = Interner(1 << 16), np.empty(len(self.census.names) + 1, np.int32)
-        word_counts, entity_counts = np.zeros((2, 0), np.int64), np.zeros((2, len(self.census.names) + 1), np.int64)
-        for path, (digest, articles, entities) in zip(self.census.paths, self.census.digests(), strict=True):
+    def _number_words(self) -> tuple[Tokenizer, StringTable, np.ndarray]:
+        """Give each form in the corpus its word's id, or -1. Returns the tokenizer, its words and their counts."""
+        tokenizer, (forms, counts) = self.config.make_tokenizer(), self._count_forms()
+        families, words, word_of = None, Strings(forms.blob, forms.offsets), np.arange(len(forms))
+        if tokenizer.flexible:
+            if self.config.language == AUTOMATIC:
+                occurrences = np.append(counts[0], 0)  # the last is for a word that is not found
+                language = choose_language(lambda word: occurrences.item(forms.find(word)), occurrences.sum())
+                tokenizer = replace(tokenizer, language=language)
+            families = Families.of(forms, counts[0], tokenizer.stemming)
+            words, word_of = families.words, families.family_of
+            counts = self._count_families(families)
+        self.min_word_count = self.config.min_word_count or _automatic(counts, WORD_COUNTS)
+        self.distinct_words = np.count_nonzero(counts[0])
+        frequent = _by_frequency(words, counts[0], self.min_word_count)
+        ids = np.full(len(words), -1, np.int32)
+        ids[frequent] = np.arange(len(frequent))
+        self._word_ids = ids[word_of]
+        table = families.lexicon(frequent) if families else StringTable.of(words.take(frequent))
+        return tokenizer, table, counts.take(frequent, axis=1)
+
+    def _count_forms(self) -> tuple[StringTable, np.ndarray]:
+        """All distinct words as the tokenizer spells them. Each part's numbers for them are left in a file."""
+        forms, counts = Interner(1 << 16), np.zeros((2, 0), np.int64)
+        for path, (part, articles, _) in zip(self.census.paths, self.census.digests(), strict=True):
+            numbers = forms.add(part.words)
+            np.save(_forms_path(path), numbers)
+            if len(forms) > counts.shape[1]:
+                counts = np.pad(counts, ((0, 0), (0, len(forms))))
+            _add_counts(counts, numbers, self._word_runs(part), self.kept[articles])
+        return forms.table, counts[:, : len(forms)]
+
+    def _count_families(self, families: Families) -> np.ndarray:
+        counts = np.zeros((2, len(families.words)), np.int64)
+        in_titles = np.zeros_like(counts)
+        for path, (part, articles, _) in zip(self.census.paths, self.census.digests(), strict=True):
+            columns, runs = families.family_of[np.load(_forms_path(path))], self._word_runs(part)
+            _add_counts(counts, columns, runs, self.kept[articles])
+            if titles := runs[1:]:
+                _add_counts(in_titles, columns, titles, self.kept[articles])
+        # In a large catalogue, whole titles such as libfoo-dev would double the rows. Such a page is found by name.
+        whole_titles = (counts[0] == in_titles[0]) & are_joined(families.words)
+        if np.count_nonzero(counts[0, whole_titles]) > MOST_WHOLE_TITLES:
+            counts[:, whole_titles] = 0
+        return counts
+
+    def _word_runs(self, part: TokenizedPart) -> Runs:
+        text, title = (part.word_offsets, part.word_ids), (part.title_offsets, part.title_ids)
+        # On its own terms, the default recipe also learns the words that only a title has.
+        return (text, title) if self.config.min_word_count == 0 else (text,)
+
+    def _count_entities(self) -> np.ndarray:
+        counts = np.zeros((2, len(self.census.names) + 1), np.int64)  # the last is for links that lead nowhere
+        for part, articles, entities in self.census.digests():
             kept = self.kept[articles]
-            local = np.zeros((len(digest.words), 3), np.int32)
-            # On its own terms, the default recipe also learns the words that only a title has.
-            titled = self.config.min_word_count == 0
-            _tally(digest.word_offsets, digest.word_ids, digest.title_offsets, digest.title_ids, titled, kept, local)
-            numbers = words.add(digest.words)
-            np.save(path.with_suffix(".words.npy"), numbers)
-            if len(words) > word_counts.shape[1]:
-                word_counts = np.pad(word_counts, ((0, 0), (0, len(words))))
-            for row in (0, 1):
-                np.add.at(word_counts[row], numbers, local[:, row].astype(np.int64))
-            links, offsets = self._links(digest, kept)
-            # Of the names of one entity, one stands for all, so that a document counts once.
-            standing[entities] = np.arange(len(entities))
-            runs = (read_only(offsets), read_only(standing[entities][digest.link_names[links]]))
-            local = np.zeros((len(entities), 3), np.int32)
-            _tally(*runs, *runs, False, kept[kept], local)
-            for row in (0, 1):
-                np.add.at(entity_counts[row], entities, local[:, row].astype(np.int64))
-        return words.table, word_counts, entity_counts[:, :-1]
+            links, offsets = self._links(part, kept)
+            _add_counts(counts, entities, ((read_only(offsets), read_only(part.link_names[links])),), kept[kept])
+        return counts[:, :-1]
+
+
+def _forms_path(part_path: Path) -> Path:
+    return part_path.with_suffix(".words.npy")
+
+
+def _add_counts(counts: np.ndarray, columns: np.ndarray, runs: Runs, kept: np.ndarray) -> None:
+    """Count a part's kept documents. `columns` has the column of `counts` for each of the part's own ids."""
+    # Of the ids that share a column one stands for all, so that a document counts once.
+    standing = np.empty(counts.shape[1], np.int32)
+    standing[columns] = np.arange(len(columns))
+    local = np.zeros((len(columns), 3), np.int32)
+    _tally(runs, standing[columns], kept, local)
+    for row in (0, 1):
+        np.add.at(counts[row], columns, local[:, row].astype(np.int64))
 
 
 def _automatic(counts: np.ndarray, steps: tuple[tuple[float, int], ...]) -> int:
     return next(minimum for size, minimum in steps if counts[0].sum() < size)
 
 
-def _by_frequency(strings: StringTable, counts: np.ndarray, minimum: int) -> np.ndarray:
+def _by_frequency(strings: Strings, counts: np.ndarray, minimum: int) -> np.ndarray:
     """Frequent rows come first, so that they share pages of memory. Ties go by spelling."""
     frequent = np.flatnonzero(counts >= minimum)
     spellings = list(strings.take(frequent))
@@ -128,22 +196,13 @@ def _keep_known(
 
 
 @lean_kernel
-def _tally(
-    offsets: np.ndarray,
-    ids: np.ndarray,
-    title_offsets: np.ndarray,
-    title_ids: np.ndarray,
-    titled: bool,
-    kept: np.ndarray,
-    counts: np.ndarray,
-) -> None:
+def _tally(runs: Runs, standing: np.ndarray, kept: np.ndarray, counts: np.ndarray) -> None:
     """The columns of `counts` are occurrences, documents, and the last document seen."""
-    for run in range(len(kept)):
-        if kept[run]:
-            for turn in range(1 + titled):
-                bounds, values = (title_offsets, title_ids) if turn else (offsets, ids)
-                for at in range(bounds[run], bounds[run + 1]):
-                    value = uint64(values[uint64(at)])
-                    counts[value, 0] += 1
-                    counts[value, 1] += counts[value, 2] != run + 1
-                    counts[value, 2] = run + 1
+    for document in range(len(kept)):
+        if kept[document]:
+            for offsets, ids in runs:
+                for at in range(offsets[document], offsets[document + 1]):
+                    row = uint64(standing[uint64(ids[uint64(at)])])
+                    counts[row, 0] += 1
+                    counts[row, 1] += counts[row, 2] != document + 1
+                    counts[row, 2] = document + 1

@@ -1,25 +1,23 @@
 """A prepared data set: WebDataset tars of blocks, the vocabulary, and a manifest of counts and checksums.
 
-A sample is one int32 `.npy` array: the lengths of the fields of a `Block`, then the fields end to end.
+A sample is one int32 `.npy` array: the lengths of the fields of a `Block`, then the fields end to end. It holds
+records, and all records of a page are in one sample.
 """
 
 import hashlib
 import io
 import json
-import sys
+import tarfile
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from functools import cache, cached_property
-from importlib import import_module
-from importlib.util import find_spec
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.block import Block, join_blocks, slice_block
+from textent_dist.corpus.block import Block, join_blocks, join_records, page_bounds, slice_block
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.vocabulary import TENSORS, VOCABULARY, Vocabulary
 from textent_dist.io.atomic import atomic_path
@@ -30,7 +28,7 @@ from textent_dist.runtime.errors import UserError
 
 DATASET = StoredFormat(
     "dataset",
-    1,
+    2,
     "manifest.json",
     owned=(
         "shard-[0-9]*.tar",
@@ -45,12 +43,12 @@ DATASET = StoredFormat(
 SOURCE, QUERIES, LEFT_OUT, PROBLEMS = "source", "queries.json", "left-out.jsonl.zst", "problems.jsonl"
 BLOCK_DOCUMENTS, BLOCK_WORDS = 1000, 130_000
 SHARD_BYTES = 256 << 20
-_TAR_HEADER = 512
 _PIECE = 32 << 20
 
 
 class BlockEntry(NamedTuple):
     documents: int
+    """Pages, however many records each has."""
     words: int
     links: int
     shard: str
@@ -94,6 +92,12 @@ class Dataset:
         return Vocabulary.load(self.file(TENSORS).parent)
 
     def read_block(self, number: int) -> Block:
+        """A block's pages, each as one document."""
+        records = self.read_records(number)
+        return records if len(records.targets) == self.blocks[number].documents else join_records(records)
+
+    def read_records(self, number: int) -> Block:
+        """A block as its shard holds it, with a long page in several records."""
         entry = self.blocks[number]
         data = self._read(entry.shard, entry.offset, entry.size, entry.crc32)
         values = np.frombuffer(data, np.int32, offset=10 + int.from_bytes(data[8:10], "little")).copy()  # writable
@@ -144,31 +148,25 @@ def write_dataset(out: Path, blocks: Iterable[Block], vocabulary: Vocabulary, co
 
 
 def write_shards(folder: Path, blocks: Iterable[Block]) -> list[BlockEntry]:
+    """WebDataset's format is a plain tar of files named KEY.EXTENSION. Its own writer would import torch."""
     entries: list[BlockEntry] = []
     samples = _recut(blocks)
     for number, first in enumerate(samples):
         shard = f"shard-{number:05}.tar"
-        with (folder / shard).open("wb", 1 << 20) as file, _tar_writer()(file, mtime=0, encoder=False) as tar:
+        with (folder / shard).open("wb", 1 << 20) as file, tarfile.TarFile(mode="w", fileobj=file) as tar:
             for block in chain([first], samples):
                 sample = io.BytesIO()
                 np.save(sample, np.concatenate([list(map(len, block)), *block], dtype=np.int32))
-                place = (shard, tar.tarstream.offset + _TAR_HEADER, sample.tell(), crc32(sample.getbuffer()))
-                entries.append(BlockEntry(len(block.targets), len(block.words), len(block.link_targets), *place))
-                tar.write({"__key__": f"{len(entries) - 1:08}", "npy": sample.getvalue()})
+                member = tarfile.TarInfo(f"{len(entries):08}.npy")
+                member.size = sample.tell()
+                counts = len(page_bounds(block)) - 1, len(block.words), len(block.link_targets)
+                offset = file.tell() + tarfile.BLOCKSIZE  # after the member's header
+                entries.append(BlockEntry(*counts, shard, offset, member.size, crc32(sample.getbuffer())))
+                sample.seek(0)
+                tar.addfile(member, sample)
                 if file.tell() >= SHARD_BYTES:
                     break
     return entries
-
-
-@cache
-def _tar_writer() -> Any:
-    """WebDataset's writer needs no torch, but the package's `__init__` would import it, so that file is not run."""
-    installed = find_spec("webdataset")
-    assert installed is not None
-    package = ModuleType("_bare_webdataset")
-    package.__path__ = list(installed.submodule_search_locations or ())
-    sys.modules.setdefault(package.__name__, package)
-    return import_module(f"{package.__name__}.writer").TarWriter
 
 
 def write_manifest(folder: Path, blocks: list[BlockEntry], config: CorpusConfig, summary: dict[str, Any]) -> None:
@@ -179,18 +177,20 @@ def write_manifest(folder: Path, blocks: list[BlockEntry], config: CorpusConfig,
 
 
 def _recut(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Blocks of the standard size, which do not depend on how the input was divided."""
+    """Blocks of the standard size, which do not depend on how the input was divided. No page is divided."""
     rest = None
     for block in blocks:
         joined, start = block if rest is None else join_blocks([rest, block]), 0
+        bounds = page_bounds(joined)
+        word_offsets = joined.word_offsets[bounds]
         while True:
-            by_words = np.searchsorted(joined.word_offsets, joined.word_offsets[start] + BLOCK_WORDS)
+            by_words = np.searchsorted(word_offsets, word_offsets[start] + BLOCK_WORDS)
             stop = min(start + BLOCK_DOCUMENTS, int(by_words))
-            if stop > len(joined.targets):
+            if stop >= len(bounds):
                 break
-            yield slice_block(joined, start, stop)
+            yield slice_block(joined, bounds[start], bounds[stop])
             start = stop
-        rest = slice_block(joined, start, len(joined.targets))
+        rest = slice_block(joined, bounds[start], bounds[-1])
     if rest is not None and len(rest.targets):
         yield rest
 

@@ -21,7 +21,6 @@ from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers.packed import PackedLinks
 from textent_dist.corpus.readers.parts import Part
 from textent_dist.corpus.titles import normalise_title
-from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.io.atomic import atomic_path
 from textent_dist.io.storage import crc32
 from textent_dist.io.tensors import open_tensors, write_tensors
@@ -50,7 +49,7 @@ class TokenizedPart:
     """[articles, 4]: words in the text, words in the introduction or text, and the same two counts of links."""
     word_offsets: np.ndarray
     word_ids: np.ndarray
-    """Truncated."""
+    """Without those that truncation removes."""
     title_offsets: np.ndarray
     title_ids: np.ndarray
     link_offsets: np.ndarray
@@ -135,7 +134,7 @@ def _digest(
     batches = [_tokenize(articles[a:b], links.offsets[a : b + 1], starts, config, words) for a, b in pairwise(cuts)]
     lengths, word_ids, link_positions = map(np.concatenate, zip(*batches, strict=True))
     titles = [article.title for article in articles]
-    title_words = Tokenizer(config.lowercase).split(titles)
+    title_words = config.make_tokenizer().split(titles)
     pointers = list(_pointers(pages))
     pointed = [names.add([pointer[n] for pointer in pointers]) for n in (0, 1)]
     noted = [page for page in pages if page.problem or page.left_out]
@@ -149,7 +148,7 @@ def _digest(
         ),
         checksums=np.array(checksums, np.int64),
         lengths=lengths,
-        word_offsets=offsets_of(np.minimum(lengths[:, 1], config.max_words)),
+        word_offsets=offsets_of(np.minimum(lengths[:, 1], config.page_words)),
         word_ids=word_ids,
         title_offsets=title_words.offsets,
         title_ids=words.add(title_words.strings),
@@ -171,13 +170,13 @@ def _tokenize(
     articles: list[Document], link_offsets: np.ndarray, starts: np.ndarray, config: CorpusConfig, vocabulary: Interner
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The lengths, word ids and link positions of a few articles. `starts` are those of all the part's links."""
-    words = Tokenizer(config.lowercase).split([article.text for article in articles])
+    words = config.make_tokenizer().split([article.text for article in articles])
     limits = [lead_end(article) if config.lead_only else sys.maxsize for article in articles]
     lengths, chosen = np.empty((len(articles), 4), np.int64), np.empty(len(words.spans), np.int64)
     starts = starts[link_offsets[0] : link_offsets[-1]]
     positions = np.empty(len(starts), np.int32)
     runs = (words.offsets, words.spans, link_offsets - link_offsets[0], starts, np.array(limits, np.int64))
-    count = _truncate(runs, config.max_words, lengths, chosen, positions)
+    count = _truncate(runs, config.page_words, lengths, chosen, positions)
     return lengths, vocabulary.add(words.strings, chosen[:count]), positions
 
 

@@ -2,32 +2,48 @@
 
 A word is a run of letters, digits and combining marks. Scripts without spaces have no such runs, and a dictionary
 would tie a model to one language: they give each pair of neighbouring characters, and each ideograph alone too.
+
+That is all that the plain tokenizer does. The flexible one also reads identifiers (identifiers.py), and its tables of
+words give all forms of a word one row (lexicon.py). docs/words.md has examples.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
-from unicodedata import normalize
 
 import numpy as np
 from numba import njit, uint64
 
+from textent_dist.arrays.ragged import read_only
 from textent_dist.arrays.strings import Index, Strings, StringTable, find_each
 from textent_dist.corpus.characters import (
+    CAPITAL,
     IDEOGRAPH,
+    IN_IDENTIFIER,
     INVISIBLE,
     KIND_SHIFT,
     LETTER,
     MARK,
     MAX_SPELLING,
+    PUNCTUATION,
     SPELLING_MASK,
     UNLISTED,
     character_table,
     code_points,
     list_characters,
 )
+from textent_dist.corpus.identifiers import WORDS_A_CHARACTER, split_identifier
+from textent_dist.corpus.languages import NO_LANGUAGE
+from textent_dist.corpus.lexicon import Lexicon, Stemming
+from textent_dist.io.unicode import normalize
 from textent_dist.kernels.cpu.lanes import kernel, lean_kernel
+
+Lookup = tuple[Index, np.ndarray]
+"""A table of words for compiled code: the index of its forms, and their rows. No rows means a row for each form."""
+
+_NO_ROWS = read_only(np.zeros(0, np.int32))
+_NEWLINE = ord("\n")
 
 
 class Words(NamedTuple):
@@ -36,23 +52,42 @@ class Words(NamedTuple):
     offsets: np.ndarray
     strings: Strings
     spans: np.ndarray
-    """int32 [words, 2]: start and end in code points, within the word's own text. Neither ever falls."""
+    """int32 [words, 2]: start and end in code points, within the word's own text. The end never falls."""
 
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """The defaults give the plain tokenizer, which is the only one that releases up to 0.2.0 had."""
+
     lowercase: bool = True
+    flexible: bool = False
+    language: str = NO_LANGUAGE
+    """Whose stemmer the flexible tokenizer uses."""
 
     def to_json(self) -> dict[str, Any]:
         # `pairs` is no setting, but it is part of the fingerprint of every saved model.
-        return {"lowercase": self.lowercase, "pairs": True}
+        settings = {"lowercase": self.lowercase, "pairs": True}
+        return settings | {"flexible": True, "language": self.language} if self.flexible else settings
 
     @classmethod
     def from_json(cls, settings: Mapping[str, Any]) -> Self:
-        return cls(settings["lowercase"])
+        return cls(settings["lowercase"], settings.get("flexible", False), settings.get("language", NO_LANGUAGE))
+
+    @property
+    def characters(self) -> np.ndarray:
+        return character_table(self.lowercase, self.flexible)
+
+    @property
+    def stemming(self) -> Stemming:
+        return Stemming(self.language, self.lowercase)
 
     def words(self, text: str) -> list[str]:
+        """As the text spells them, but for case and width."""
         return list(self.split([text]).strings)
+
+    def terms(self, text: str) -> list[str]:
+        """One for each of `words` and `spans`, and the same for all forms of a word: for matching without a table."""
+        return self.stemming.stems(self.words(text)) if self.flexible else self.words(text)
 
     def spans(self, text: str) -> np.ndarray:
         return self._split([text]).spans
@@ -68,21 +103,40 @@ class Tokenizer:
         """int32 offsets and word ids, without the words that the table lacks."""
         codes, bounds = _join([normalize("NFC", text) for text in texts])
         offsets, ids = np.empty(len(bounds), np.int32), np.empty(2 * len(codes), np.int32)
-        characters = character_table(self.lowercase)
-        while (count := word_ids(codes, bounds, characters, table.index, offsets, ids)) < 0:
-            list_characters(codes, self.lowercase)
-        return offsets, ids[:count]
+        while True:
+            count, unseen = word_ids(codes, bounds, self.characters, lookup_of(table), offsets, ids)
+            if count >= 0:
+                break
+            list_characters(codes, self.lowercase, self.flexible)
+        ids = ids[:count]
+        if not len(unseen):
+            return offsets, ids
+        assert isinstance(table, Lexicon)
+        places = np.flatnonzero(ids < 0)
+        ids[places] = table.find_unseen(unseen[:-1].tobytes().decode().split("\n"))
+        unknown = places[ids[places] < 0]
+        offsets -= unknown.searchsorted(offsets)
+        return offsets, ids[ids >= 0]
+
+    def load_words(self, tensors: Mapping[str, np.ndarray], prefix: str) -> StringTable:
+        """A table of this tokenizer's words, from what its `tensors` gave."""
+        if f"{prefix}.form_rows" in tensors:
+            return Lexicon.load(tensors, prefix, self.stemming)
+        return StringTable.from_tensors(tensors, prefix)
 
     def _split(self, texts: Sequence[str]) -> Words:
         codes, bounds = _join(texts)
-        characters = character_table(self.lowercase)
         offsets = np.zeros(len(bounds), np.int64)
         while True:
             blob, ends, spans = make_room(len(codes))
-            count = _split_all(codes, bounds, characters, offsets, blob, ends, spans)
+            count = _split_all(codes, bounds, self.characters, offsets, blob, ends, spans)
             if count >= 0:
                 return Words(offsets, Strings(blob[: ends[count]], ends[: count + 1]), spans[:count])
-            list_characters(codes, self.lowercase)
+            list_characters(codes, self.lowercase, self.flexible)
+
+
+def lookup_of(table: StringTable) -> Lookup:
+    return (table.forms.index, table.form_rows) if isinstance(table, Lexicon) else (table.index, _NO_ROWS)
 
 
 def _join(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -91,10 +145,11 @@ def _join(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def make_room(length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Space for the words of `length` characters, each of which may stand alone and in two pairs."""
+    """Space for the words of `length` characters. There are at most two for each, such as an ideograph and a pair."""
     ends = np.empty(2 * length + 1, np.int64)
     ends[0] = 0
-    return np.empty(3 * MAX_SPELLING * length, np.uint8), ends, np.empty((2 * length, 2), np.int32)
+    blob = np.empty(WORDS_A_CHARACTER * MAX_SPELLING * length, np.uint8)
+    return blob, ends, np.empty((2 * length, 2), np.int32)
 
 
 @lean_kernel
@@ -112,10 +167,15 @@ def split_text(
     held, held_start, held_end = 0, 0, -1
     while at < len(codes):
         if codes[uint64(at)] < 128:
-            # ASCII goes without a branch at each word's end. An unfinished word is left to the general case.
-            start = at
+            # ASCII goes without a branch at each word's end. An unfinished word is left to the general case,
+            # and so is one that may be an identifier.
+            start, stops = at, 0
             while at < len(codes) and codes[uint64(at)] < 128:
-                byte = blob[uint64(size)] = characters[codes[uint64(at)]] & 0xFF
+                entry = characters[codes[uint64(at)]]
+                if entry & stops:
+                    break
+                byte = blob[uint64(size)] = entry & 0xFF
+                stops = CAPITAL | PUNCTUATION if byte else 0
                 spans[uint64(count), 0], spans[uint64(count), 1], ends[uint64(count + 1)] = start, at, size
                 size, count = size + (byte != 0), count + ((byte == 0) & (start < at))
                 at += 1
@@ -129,6 +189,10 @@ def split_text(
         if kind < LETTER:
             if kind == UNLISTED:
                 return -1
+            continue
+        if entry & IN_IDENTIFIER:
+            at, count = split_identifier((codes, characters), start, (blob, ends, spans), count)
+            size = ends[count]
             continue
         paired = kind != LETTER and held_end == start
         if paired and size == ends[count]:
@@ -188,24 +252,53 @@ def word_ids(
     codes: np.ndarray,
     bounds: np.ndarray,
     characters: np.ndarray,
-    index: Index,
+    lookup: Lookup,
     offsets: np.ndarray,
     ids: np.ndarray,
-) -> int:
-    """Fill `offsets` and `ids`. Returns the number of ids, or -1 at an unlisted character."""
+) -> tuple[int, np.ndarray]:
+    """Fill `offsets` and `ids`. Returns the number of ids, or -1 at an unlisted character, and the unseen forms.
+
+    A plain table's unknown words are left out. A lexicon may yet know a form that it has not seen: that gets the
+    id -1, and a line of UTF-8 in the second result.
+    """
+    index, rows = lookup
     longest = 0
     for i in range(len(bounds) - 1):
         longest = max(longest, bounds[i + 1] - bounds[i])
     blob, ends, spans = make_room(longest)
+    unseen, unseen_size = blob[:0], 0
     offsets[0] = count = 0
     for i in range(len(bounds) - 1):
         words = split_text(codes[bounds[i] : bounds[i + 1]], characters, blob, ends, spans, ends[0])
         if words < 0:
-            return -1
+            return -1, unseen
         found = ids[count : count + words]
         find_each(index, blob, ends, found)
-        for number in found:
-            ids[count] = number
-            count += ids[count] >= 0
+        if len(rows):
+            for word in range(words):
+                if found[word] >= 0:
+                    found[word] = rows[uint64(found[word])]
+                else:
+                    unseen, unseen_size = _add_line(unseen, unseen_size, blob[ends[word] : ends[word + 1]])
+            count += words
+        else:
+            for number in found:
+                ids[count] = number
+                count += ids[count] >= 0
         offsets[i + 1] = count
-    return count
+    return count, unseen[:unseen_size]
+
+
+@kernel
+def _add_line(lines: np.ndarray, size: int, line: np.ndarray) -> tuple[np.ndarray, int]:
+    """Append to the `size` bytes in use. Returns the array, which is a new one if that was full, and the new size."""
+    end = size + len(line)
+    if end >= len(lines):
+        larger = np.empty(2 * end + 1, np.uint8)
+        for at in range(size):
+            larger[at] = lines[at]
+        lines = larger
+    for at in range(len(line)):
+        lines[size + at] = line[at]
+    lines[end] = _NEWLINE
+    return lines, end + 1

@@ -1,7 +1,7 @@
 """The words, contextual entities and target entities that ids stand for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,7 @@ from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.io.stored import StoredFormat
 from textent_dist.io.tensors import open_tensors, write_tensors
 
-VOCABULARY = StoredFormat("vocabulary", 1, "vocabulary.json")
+VOCABULARY = StoredFormat("vocabulary", 2, "vocabulary.json")
 TENSORS = "vocabulary.safetensors"
 _ARRAYS = ("word_counts", "word_documents", "context_counts", "context_documents", "target_digests")
 
@@ -24,6 +24,7 @@ class Vocabulary:
 
     tokenizer: Tokenizer
     words: StringTable
+    """With the flexible tokenizer a `Lexicon`, which finds a word's row by any of its forms."""
     context_entities: Entities
     target_entities: Entities
     word_counts: np.ndarray
@@ -55,9 +56,10 @@ class Vocabulary:
     def load(cls, folder: Path) -> Self:
         with VOCABULARY.opening(folder) as header:
             tensors = open_tensors(folder / TENSORS)
+            tokenizer = Tokenizer.from_json(header["tokenizer"])
             return cls(
-                Tokenizer.from_json(header["tokenizer"]),
-                StringTable.from_tensors(tensors, "words"),
+                tokenizer,
+                tokenizer.load_words(tensors, "words"),
                 Entities.from_tensors(tensors, "contexts"),
                 Entities.from_tensors(tensors, "targets"),
                 *(tensors[name] for name in _ARRAYS),
@@ -67,7 +69,9 @@ class Vocabulary:
         tensors = self.words.tensors("words") | {name: getattr(self, name) for name in _ARRAYS}
         tensors |= self.context_entities.tensors("contexts") | self.target_entities.tensors("targets")
         write_tensors(folder / TENSORS, tensors)
-        VOCABULARY.write(folder, {"tokenizer": self.tokenizer.to_json()})
+        # A data set's fingerprint covers this file, and the checkpoints of earlier releases hold that fingerprint.
+        stored = VOCABULARY if self.tokenizer.flexible else replace(VOCABULARY, version=1)
+        stored.write(folder, {"tokenizer": self.tokenizer.to_json()})
 
     @property
     def contexts(self) -> StringTable:

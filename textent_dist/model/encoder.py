@@ -9,16 +9,17 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 from numba import typeof
 
 from textent_dist.arrays.ragged import offsets_of, read_only
-from textent_dist.arrays.strings import Index
-from textent_dist.corpus.characters import character_table, code_points
-from textent_dist.corpus.tokenizer import word_ids
+from textent_dist.corpus.characters import code_points
+from textent_dist.corpus.config import NO_LIMIT
+from textent_dist.corpus.lexicon import Lexicon
+from textent_dist.corpus.tokenizer import Lookup, lookup_of, word_ids
 from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.unicode import normalize
 from textent_dist.kernels.cpu.lanes import address, kernel
 from textent_dist.kernels.cpu.pool import add_rows
 from textent_dist.runtime.threads import map_ranges
@@ -31,8 +32,8 @@ class Encoder:
     def __init__(self, vocabulary: Vocabulary, tables: Mapping[str, np.ndarray], config: Mapping[str, Any]) -> None:
         self.vocabulary, self._tables = vocabulary, tables
         self.variant, self.dim = config["model"]["variant"], tables["inputs"].shape[1]
-        self.max_words = 0 if self.variant == "entity" else config["corpus"]["max_words"]
-        self.max_entities = 0 if self.variant == "word" else config["corpus"]["max_entities"]
+        self.max_words = 0 if self.variant == "entity" else _limit(config["corpus"], "max_words")
+        self.max_entities = 0 if self.variant == "word" else _limit(config["corpus"], "max_entities")
         self._words = len(vocabulary.words)
         self._id_weights = read_only(tables["id_weights"])
         self._find_context = lru_cache(1 << 16)(vocabulary.find_context)
@@ -54,12 +55,15 @@ class Encoder:
         return {"variant": self.variant, **limits, **self.vocabulary.tokenizer.to_json()}
 
     def fingerprint(self) -> str:
-        """A digest of all that decides a text's vector. Entities' names are no part of it, so they can be renamed."""
-        digest = hashlib.sha256(json.dumps(self.settings).encode())
+        """A hash of all that decides a text's vector. Entities' names are no part of it, so they can be renamed."""
+        sha = hashlib.sha256(json.dumps(self.settings).encode())
         tables = [self._tables[name] for name in ("inputs", "id_weights", "projection") if name in self._tables]
-        for array in (self.vocabulary.words.blob, self.vocabulary.words.offsets, *tables):
-            digest.update(array.reshape(-1).data)
-        return digest.hexdigest()[:16]
+        words = self.vocabulary.words
+        if isinstance(words, Lexicon):
+            tables += [words.forms.blob, words.forms.offsets, words.form_rows, words.stems.blob, words.stems.offsets]
+        for array in (words.blob, words.offsets, *tables):
+            sha.update(array.reshape(-1).data)
+        return sha.hexdigest()[:16]
 
     def encode(self, texts: Sequence[str], entities: Sequence[Iterable[str]] | None = None) -> np.ndarray:
         vectors = np.zeros((len(texts), self.dim), np.float32)
@@ -84,9 +88,8 @@ class Encoder:
     @cached_property
     def _compiled(self) -> tuple[Callable[..., bool], tuple[Any, ...]]:
         """`_add_text` for exactly these arguments, without the microseconds that Numba takes to look at their types."""
-        tokenizer, index = self.vocabulary.tokenizer, self.vocabulary.words.index
-        characters = character_table(tokenizer.lowercase)
-        fixed = characters, index, self.word_vectors, self._id_weights, self.max_words
+        characters, lookup = self.vocabulary.tokenizer.characters, lookup_of(self.vocabulary.words)
+        fixed = characters, lookup, self.word_vectors, self._id_weights, self.max_words
         return _add_text.compile(tuple(map(typeof, (np.zeros(1, np.float32), code_points(" "), *fixed)))), fixed
 
     def word_weights(self, text: str) -> tuple[np.ndarray, np.ndarray]:
@@ -105,23 +108,29 @@ class Encoder:
         return self.project(means[:, None], bag=1)[:, 0]
 
 
+def _limit(corpus: Mapping[str, Any], key: str) -> int:
+    """A model reads as much of a text as it read of a page. Releases up to 0.2.0 always truncated."""
+    return corpus[key] if corpus.get("truncate", True) or not corpus[key] else NO_LIMIT
+
+
 @kernel
 def _add_text(
     out: np.ndarray,
     codes: np.ndarray,
     characters: np.ndarray,
-    index: Index,
+    lookup: Lookup,
     values: np.ndarray,
     id_weights: np.ndarray,
     limit: int,
 ) -> bool:
-    """False at a character that the tokenizer has yet to list."""
+    """False at a character that the tokenizer has yet to list, and at a form that needs the stemmer."""
     bounds, offsets, ids = np.zeros(2, np.int64), np.empty(2, np.int32), np.empty(2 * len(codes), np.int32)
     bounds[1] = len(codes)
-    count = word_ids(codes, bounds, characters, index, offsets, ids)
-    if count > 0:
-        _add_means(out.reshape(1, len(out)), values, id_weights, offsets, ids[:count], limit)
-    return count >= 0
+    count, unseen = word_ids(codes, bounds, characters, lookup, offsets, ids)
+    if count < 0 or len(unseen):
+        return False
+    _add_means(out.reshape(1, len(out)), values, id_weights, offsets, ids[:count], limit)
+    return True
 
 
 @kernel
