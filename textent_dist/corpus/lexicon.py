@@ -132,6 +132,17 @@ def are_joined(words: Strings) -> np.ndarray:
     return np.diff(joints[words.offsets]) > 0
 
 
+def match_words(words: StringTable, names: Sequence[str], ignored_prefix: str) -> np.ndarray:
+    """For each word, its index in `names` or -1. Its own spelling wins, and then the first other form or case."""
+    indices = np.array([index for index, name in enumerate(names) if not name.startswith(ignored_prefix)], np.int64)
+    spelled = Strings.from_strings(names[index] for index in indices.tolist())
+    rows = words.find_all(Strings.from_strings(map(lowered, spelled)))
+    matches = np.full(len(words) + 1, -1)  # the last is for names that match no word
+    matches[rows[::-1]] = indices[::-1]
+    matches[StringTable(words.blob, words.offsets).find_all(spelled)] = indices
+    return matches[:-1]
+
+
 def join_words(new: StringTable, old: StringTable, old_rows: np.ndarray) -> StringTable:
     """The words of `new`, and then more from `old`. `old_rows` has each resulting row's place in `old`, or -1."""
     further = old_rows[len(new) :]

@@ -10,7 +10,7 @@ import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
 from textent_dist.arrays.vectors import unit_rows
-from textent_dist.corpus.characters import lowered
+from textent_dist.corpus.lexicon import match_words
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.tensors import Pieces
 from textent_dist.runtime.errors import UserError
@@ -63,11 +63,7 @@ def match(vocabulary: Vocabulary, names: list[str]) -> tuple[np.ndarray, np.ndar
                 inputs[first_entity + context] = index
             if target is not None and targets[target] < 0:
                 targets[target] = index
-            continue
-        exact = vocabulary.words.find(name)
-        word = exact if exact >= 0 else vocabulary.words.find(lowered(name))
-        if word >= 0 and (exact >= 0 or inputs[word] < 0):
-            inputs[word] = index
+    inputs[:first_entity] = match_words(vocabulary.words, names, ENTITY_PREFIX)
     if names:
         words, contexts = np.split(inputs, [first_entity])
         kinds = {"words": words, "contextual entities": contexts, "targets": targets}
