@@ -1,6 +1,7 @@
 """What earlier releases wrote must open, and mean the same. Never make these files again to pass a test."""
 
 import json
+import pickle
 import re
 import shutil
 from pathlib import Path
@@ -95,6 +96,14 @@ def test_linker(release):
 def test_classifier(release):
     labels, _ = Classifier.load(release / "classifier").predict(["a soft metal", "a planet orbits the sun"])
     assert labels == ["metal", "sky"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_pickled_pipeline(monkeypatch):
+    """Release 0.2.0 fitted it, with its model's and its linker's paths made relative."""
+    monkeypatch.chdir(HERE / "0.2.0")
+    then = pickle.loads(Path("pipeline.pickle").read_bytes())
+    np.testing.assert_allclose(then["pipeline"].predict_proba(then["texts"]), then["probabilities"], atol=1e-5)
 
 
 def test_suite_results(release):

@@ -57,6 +57,11 @@ def test_training_publishes_no_path_pattern_or_left_out_title(kb, tmp_path):
     assert_unpublished(model, *secrets)
 
 
+def test_a_link_to_a_draft_does_not_publish_its_title(kb, tmp_path):
+    (kb / "plan.md").write_text(f"---\ntitle: {SECRET}\ndraft: true\n---\nHandbook of deploys\n")
+    assert_unpublished(quick_train(kb, tmp_path / "model").path, SECRET)
+
+
 def test_a_deleted_page_leaves_no_name_behind(kb, tmp_path):
     (page := kb / "plan.md").write_text(f"---\naliases: [Project Winter]\n---\n# {SECRET}\n\nHandbook of deploys\n")
     before = quick_train(kb, tmp_path / "model")

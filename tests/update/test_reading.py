@@ -13,6 +13,7 @@ from textent_dist.corpus.reading import Reading
 from textent_dist.linking import build_linker
 from textent_dist.training.config import load_config
 from textent_dist.update import update
+from textent_dist.update.continuation import continued_reading
 from textent_dist.update.source import remembered_reading
 
 PRIVATE = ReadOptions(exclude=("private",))
@@ -39,6 +40,13 @@ def test_what_was_excluded_stays_out(kb, tmp_path, route):
     for arguments in ([], ["--full"], ["--full"]):
         titles = titles_after_update(model, kb, *arguments)
         assert "New" in titles and SECRET not in titles
+
+
+def test_training_on_reads_as_the_model_did(kb, tmp_path):
+    model = quick_train(kb, tmp_path / "model", options=PRIVATE, add_links="titles").path
+    assert continued_reading(model, [str(kb)], ReadOptions(), None) == (PRIVATE, "titles")
+    shards = prepare([kb], tmp_path / "data", load_config().corpus).location
+    assert continued_reading(model, [shards], ReadOptions(), None) == (ReadOptions(), None)
 
 
 def test_patterns_to_exclude_add_up_until_they_are_cleared(kb, tmp_path):

@@ -102,11 +102,13 @@ class StoredFormat:
     def writing(self, out: Path) -> Iterator[Path]:
         """Yield an empty folder, which replaces `out` if the block succeeds. The user's own files there are kept."""
         with claim(out), atomic_path(out) as folder:
-            folder.mkdir()
+            folder.mkdir(mode=0o700 if out.is_dir() else 0o777)  # private until it takes the old folder's mode
             yield folder
             if out.is_dir():
                 self._refuse_clashes(out)
                 for name in self._users_files(out):
+                    if (folder / name).exists():
+                        raise UserError(f"{out / name} would be lost to a file of the new {self.name}; move it away")
                     _carry_over(out / name, folder / name)
 
     def check_destination(self, folder: Path, overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> None:

@@ -5,7 +5,8 @@ and redone afterwards, so entities outside the new corpus stay comparable with t
 """
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.entities import Entities
 from textent_dist.corpus.reading import Reading
-from textent_dist.corpus.shards import Dataset
+from textent_dist.corpus.shards import Dataset, is_dataset
+from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.cache_keys import cache_key
 from textent_dist.io.tensors import Pieces
@@ -45,6 +47,15 @@ def open_previous(source: str | Path, config: Config) -> TextEnt:
             remedy = f"add --set {section}.{key}={str(then).lower()}"
             raise UserError(f"{source} has {section}.{key}={then}, and this run has {now}; {remedy}")
     return previous
+
+
+def continued_reading(
+    source: str | Path, inputs: Sequence[str], options: ReadOptions | Mapping[str, Any], add_links: str | None
+) -> tuple[ReadOptions, str | None]:
+    """The options and `--add-links` for training on from the model `source`: its own, but for those given now."""
+    if add_links is None and all(map(is_dataset, inputs)):
+        add_links = "none"  # shards are trained on as they are
+    return remembered_reading(TextEnt.load(source)).apply(inputs, options, add_links)
 
 
 class Continuation:
