@@ -96,6 +96,20 @@ def test_a_model_of_an_earlier_release_is_cleaned_by_an_update(tmp_path):
     assert (model / "README.md").read_text().endswith("Our own remark.\n")
 
 
+@pytest.mark.parametrize("fate", ["deleted", "excluded"])
+def test_an_update_hides_the_names_that_an_earlier_release_left(kb, tmp_path, fate):
+    model = quick_train(kb, tmp_path / "model").path
+    header = {key: value for key, value in MODEL.read(model).items() if key not in ("reading", "crc32")}
+    (model / "model.json").write_text(json.dumps(header))
+    assert SECRET.encode() in uploaded(model)
+    if fate == "deleted":
+        (model / "changes.jsonl").write_text(json.dumps({"change": "deleted", "title": SECRET}) + "\n")
+    else:
+        write_note(kb / "personnel", SECRET)
+    titles_after_update(model, kb, "--exclude", "personnel")
+    assert_unpublished(model, SECRET)
+
+
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_released_card_and_index_are_made_anew(release, tmp_path):
     new = write_note(tmp_path / "more", "Ring", "rings of ice")

@@ -45,9 +45,14 @@ def unread_names(sources: list[Source], options: ReadOptions, census: Census) ->
     for note in reader_notes(census):
         if note.reason:
             yield from (note.title, Path(note.place).stem)
+    yield from excluded_names({source.root for source in sources if source.format in PAGE_FORMATS.values()}, options)
+
+
+def excluded_names(folders: Iterable[Path], options: ReadOptions) -> Iterator[str]:
+    """The names by which a link could mean one of the folders' pages that a pattern leaves out."""
     if not (options.include or options.exclude):
         return
-    for root in {source.root for source in sources if source.format in PAGE_FORMATS.values()}:
+    for root in folders:
         for relative in (path.relative_to(root) for path in files_in(root)):
             if plain_suffix(relative) in PAGE_FORMATS and not options.admits_path(relative.as_posix()):
                 yield from (relative.stem, relative.as_posix(), relative.with_suffix("").as_posix())

@@ -6,9 +6,9 @@ and redone afterwards, so entities outside the new corpus stay comparable with t
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.entities import Entities
+from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.shards import Dataset, is_dataset
-from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.cache_keys import cache_key
 from textent_dist.io.tensors import Pieces

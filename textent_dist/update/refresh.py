@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
+from textent_dist.corpus.hiding import excluded_names
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.shards import PROBLEMS, Dataset
@@ -74,7 +75,7 @@ def update(
                 overrides=overrides,
                 workers=workers,
             )
-            revision = revise(model, data, full, _deleted_earlier(model))
+            revision = revise(model, data, full, _names_left_by_old_release(model, sources, reading))
             changes = revision.changes
             place = Placer(TextEnt(revision.vocabulary, model.tables, model.config), data.vocabulary)
             if not force:
@@ -145,13 +146,17 @@ def _change_rows(changes: Changes) -> Iterator[dict[str, Any]]:
         yield from ({"change": kind, "title": title} for title in getattr(changes, kind))
 
 
-def _deleted_earlier(model: TextEnt) -> list[str]:
-    """Release 0.2.0 listed the pages that its last update deleted, and left their names in the vocabulary."""
-    if not (model.path and model.stored and model.stored.reading is None and (model.path / CHANGES).is_file()):
+def _names_left_by_old_release(model: TextEnt, inputs: list[str], reading: Reading) -> list[str]:
+    """Release 0.2.0 left the names of excluded and deleted pages among the contextual entities."""
+    if not (model.path and model.stored and model.stored.reading is None):
         return []
+    patterns = ReadOptions(include=tuple(reading.include), exclude=tuple(reading.exclude))
+    excluded = list(excluded_names(filter(Path.is_dir, map(Path, inputs)), patterns))
+    if not (model.path / CHANGES).is_file():
+        return excluded
     try:
         rows = map(json.loads, (model.path / CHANGES).read_bytes().splitlines())
-        return [row["title"] for row in rows if row["change"] == "deleted"]
+        return excluded + [row["title"] for row in rows if row["change"] == "deleted"]
     except (ValueError, LookupError, TypeError):
         raise UserError(f"{model.path / CHANGES} is damaged; copy it again, or delete it") from None
 

@@ -29,17 +29,17 @@ class Revision(NamedTuple):
         return np.sort(self.sources[self.sources >= old_rows]) - old_rows
 
 
-def revise(model: TextEnt, data: Dataset, full: bool, deleted_earlier: Iterable[str] = ()) -> Revision:
-    """Apply the pages of `data` to the model's. No name of a deleted page remains."""
+def revise(model: TextEnt, data: Dataset, full: bool, also_hidden: Iterable[str] = ()) -> Revision:
+    """Apply the pages of `data` to the model's. No name of a deleted page remains, nor any of `also_hidden`."""
     old = model.vocabulary
     if not full:
         vocabulary, rows, changes = merge_part(old, data.vocabulary, _redirects(old, data))
-        return Revision(hide_contexts(vocabulary, deleted_earlier), rows, changes)
+        return Revision(hide_contexts(vocabulary, also_hidden), rows, changes)
     old_pages = pages_of(old)
     pages, sources, changes = merge(old_pages, pages_of(data.vocabulary) + _unreadable(old, data), full=True)
     gone = _names(old_pages) - _names(pages)
     vocabulary = _with_current_context_names(with_pages(old, pages), changes, gone)
-    return Revision(hide_contexts(vocabulary, [*gone, *deleted_earlier]), np.array(sources), changes)
+    return Revision(hide_contexts(vocabulary, [*gone, *also_hidden]), np.array(sources), changes)
 
 
 def _names(pages: list[Page]) -> set[str]:
