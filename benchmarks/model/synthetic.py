@@ -43,12 +43,12 @@ def synthetic_model(folder: Path | None, targets: int = TARGETS) -> Path:
     titles = _titles(random, words, word_topics, entity_topics)
 
     def vectors(topics: np.ndarray) -> Pieces:
-        def runs() -> Iterator[np.ndarray]:
-            for run in row_chunks(len(topics)):
-                noise = random.standard_normal((run.stop - run.start, DIM), np.float32)
-                yield (centres[topics[run]] + 2**0.5 * noise) * spread
+        def chunks() -> Iterator[np.ndarray]:
+            for chunk in row_chunks(len(topics)):
+                noise = random.standard_normal((chunk.stop - chunk.start, DIM), np.float32)
+                yield (centres[topics[chunk]] + 2**0.5 * noise) * spread
 
-        return Pieces((len(topics), DIM), runs())
+        return Pieces((len(topics), DIM), chunks())
 
     tables = {
         "inputs": vectors(np.concatenate([word_topics, entity_topics[:contexts]])),

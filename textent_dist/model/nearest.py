@@ -39,7 +39,7 @@ def quantize(
         codes[:common], bounds[:, : common * TILE_ROWS] = before.codes[:common], before.bounds[:, : common * TILE_ROWS]
         bounds[:, len(vectors) :] = 0
         stale = stale[~kept[stale // TILE_ROWS]]
-    for rows in (stale[run] for run in row_chunks(len(stale))):
+    for rows in (stale[chunk] for chunk in row_chunks(len(stale))):
         units = unit_rows(vectors[rows])
         steps = np.maximum(units.max(1), -units.min(1)) / 127
         units /= np.maximum(steps, 1e-30)[:, None]

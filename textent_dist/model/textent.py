@@ -230,8 +230,10 @@ class TextEnt:
         texts, results = [texts] if isinstance(texts, str) else list(texts), []
         for text, cosines in zip(texts, self._nearest(self.encode(texts, entities, linker), k), strict=True):
             unknown = self.unknown_words(text)
-            named = sorted(self._named(text, bool(unknown)) if names else (), key=lambda row: -cosines.get(row, -1))
-            results.append(Results(self._hits(dict.fromkeys(named, 1.0) | _without(cosines, named), k, named), unknown))
+            named = self._named(text, misspelt=bool(unknown)) if names else []
+            named.sort(key=lambda row: -cosines.get(row, -1))
+            scores = dict.fromkeys(named, 1.0) | _without(cosines, named)
+            results.append(Results(self._hits(scores, k, named), unknown))
         return results
 
     def search_vector(self, vector: np.ndarray, k: int = 10) -> Results:
@@ -323,9 +325,8 @@ class TextEnt:
         require(k >= 1, "k", k, "1 or more")
         found: list[dict[int, float]] = [{} for _ in queries]
         if len(usable := np.flatnonzero(queries.any(1))):
-            for place, rows, scores in zip(
-                usable, *(self._index or self.directions).nearest(queries[usable], k), strict=True
-            ):
+            all_rows, all_scores = (self._index or self.directions).nearest(queries[usable], k)
+            for place, rows, scores in zip(usable, all_rows, all_scores, strict=True):
                 found[place] = dict(zip(rows[rows >= 0].tolist(), scores.tolist(), strict=False))
         return found
 

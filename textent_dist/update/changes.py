@@ -62,9 +62,11 @@ def merge_part(
 ) -> tuple[Vocabulary, np.ndarray, Changes]:
     """`merge` of a partial export, looking only at the pages that it can change. `redirects` are more aliases."""
     entities, size = old.target_entities, len(old.targets)
-    names = StringTable.join([new.targets, new.target_entities.aliases])
-    claimed = owners(entities.alias_offsets)[names.find_all(entities.aliases) >= 0]
-    rows = np.unique(np.concatenate([old.targets.find_all(new.targets), claimed, np.fromiter(redirects, np.int64)]))
+    # The old pages that can change: those with a new page's title, with an alias that one claims, or with a redirect.
+    new_names = StringTable.join([new.targets, new.target_entities.aliases])
+    losing_aliases = owners(entities.alias_offsets)[new_names.find_all(entities.aliases) >= 0]
+    same_titles = old.targets.find_all(new.targets)
+    rows = np.unique(np.concatenate([same_titles, losing_aliases, np.fromiter(redirects, np.int64)]))
     rows = rows[rows >= 0]
 
     def page(row: int) -> Page:
@@ -74,9 +76,11 @@ def merge_part(
 
     pages, part_sources, changes = merge(list(map(page, rows.tolist())), pages_of(new), full=False)
     changes.unchanged += size - len(rows)
-    part, places = with_pages(old, pages), np.append(rows, size + np.arange(len(changes.added)))
-    sources, numbers = np.tile(np.arange(size + len(changes.added)), (2, 1))
+    part = with_pages(old, pages)
+    places = np.append(rows, size + np.arange(len(changes.added)))  # of the merged part's pages, in the result
+    sources = np.arange(size + len(changes.added))  # as `Merged.sources`
     sources[places] = np.append(rows, size + np.arange(len(new.targets)))[part_sources]
+    numbers = np.arange(len(sources))  # of each page, among the old ones followed by the part's
     numbers[places] = size + np.arange(len(pages))
     digests = np.append(old.target_digests, part.target_digests)[numbers]
     merged = replace(old, target_entities=entities.select(part.target_entities, numbers), target_digests=digests)
@@ -138,7 +142,8 @@ def _match(old: Sequence[Page], new: Sequence[Page], full: bool) -> dict[int, in
     partners: dict[int, int] = {}
     for old_keys, new_keys in rules:
         taken = set(partners.values())
-        waiting = _unique([(key, n) for n, page in enumerate(new) if n not in taken for key in new_keys(page) if key])
+        unmatched = ((number, page) for number, page in enumerate(new) if number not in taken)
+        waiting = _unique([(key, number) for number, page in unmatched for key in new_keys(page) if key])
         rows = [
             (key, row)
             for row, page in enumerate(old)

@@ -59,6 +59,8 @@ def continued_reading(
 
 
 class Continuation:
+    """Turns a saved model into initial tables for `data`, and the trained tables back into a model."""
+
     def __init__(self, previous: TextEnt, data: Dataset) -> None:
         assert previous.stored is not None
         self.previous, self._place = previous, Placer(previous, data.vocabulary)
@@ -70,6 +72,7 @@ class Continuation:
             _then_the_rest(self._place.contexts, old.contexts),
         )
         self._old_rows = np.concatenate([words, np.where(contexts < 0, -1, len(old.words) + contexts)])
+        """For each new input row, the old model's, or -1; and likewise `_old_targets`."""
         self._old_targets = old.targets.find_all(new.targets)
         self._refuse_blank_pages(data)
         self.reading = remembered_reading(previous).followed_by(Reading.of_dataset(data), whole=False)
@@ -83,25 +86,27 @@ class Continuation:
         self._scale = self._maps.encoding_scale(some_words)
 
     def start(self, cache: Path) -> Path:
-        """A start file, as `make_start` gives."""
+        """The file of initial tables, which is kept in the folder `cache`."""
         new_words = np.count_nonzero(self._old_rows[: len(self.data.vocabulary.words)] < 0)
         new_entities = np.count_nonzero(self._old_targets < 0)
         log.info(f"Start: {self.previous.path}, with {new_words:,} new words and {new_entities:,} new entities")
-        return cached_start(cache, f"{self.identity}-{self.data.fingerprint}", lambda _: self._start_tables())
+        return cached_start(cache, f"{self.identity}-{self.data.fingerprint}", lambda _: self._initial_tables())
 
-    def _start_tables(self) -> Tables:
-        previous, data, fresh = self.previous, self.data, np.flatnonzero(self._old_rows < 0)
-        id_weights, sums = self._id_weights(), np.zeros((len(fresh), previous.dim), np.float32)
+    def _initial_tables(self) -> Tables:
+        previous, data = self.previous, self.data
+        id_weights = self._id_weights()
+        fresh = np.flatnonzero(self._old_rows < 0)  # the input rows that the old model lacks
+        sums = np.zeros((len(fresh), previous.dim), np.float32)
 
         def targets() -> Iterator[np.ndarray]:
             """On the way, each new word sums the targets of its documents."""
             for block, saved in self._saved_vectors():
-                start = self._maps.targets_of(saved)
+                initial = self._maps.targets_of(saved)
                 terms = term_matrix(block, len(data.vocabulary.words), id_weights, previous.encoder.variant)
                 terms = terms[:, fresh].T.tocsr()
                 used = np.flatnonzero(np.diff(terms.indptr))
-                sums[used] += product(terms[used], start)
-                yield start
+                sums[used] += product(terms[used], initial)
+                yield initial
 
         def inputs() -> Iterator[np.ndarray]:
             def old(rows: np.ndarray) -> np.ndarray:
@@ -182,6 +187,7 @@ class Continuation:
 
 
 def _then_the_rest(rows: np.ndarray, old: Strings) -> np.ndarray:
+    """`rows` of `old`, followed by all its others."""
     return np.concatenate([rows, np.setdiff1d(np.arange(len(old)), rows)])
 
 
