@@ -152,6 +152,13 @@ def test_a_users_file_with_one_of_our_names_is_not_replaced(out, tmp_path):
     assert (tmp_path / "theirs" / "data").read_text() == (out / "extra").read_text() == "mine"
 
 
+def test_a_file_in_the_old_manifest_is_not_the_users(out):
+    (out / "extra").touch()
+    THING.write(out, {"files": {"extra": {}}})
+    write_thing(out, "new")
+    assert not (out / "extra").exists()
+
+
 def test_a_second_run_is_refused_and_disturbs_nothing(out, tmp_path):
     (tmp_path / "link").symlink_to(out)
     with another_run() as run, scratch_folder(out) as scratch:

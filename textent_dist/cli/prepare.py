@@ -24,12 +24,13 @@ def prepare(
 ) -> None:
     """Turn a corpus into shards, which are then an INPUT for `textent train`."""
     from textent_dist.corpus import prepare as preparation
+    from textent_dist.corpus.shards import DATASET
     from textent_dist.runtime.parallel import Workers
     from textent_dist.training.config import load_config
 
     corpus = load_config(config, overrides or ()).corpus
     pool, annotate = Workers(workers, ray), None
-    with preparation.PREPARED.claim(out, overwrite, [add_links]):
+    with DATASET.claim(out, overwrite, [add_links]):
         if add_links:
             from textent_dist.linking import link_adder
 

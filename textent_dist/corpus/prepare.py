@@ -32,8 +32,6 @@ from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import Progress, log
 
 DIGEST_VERSION = 1
-PREPARED = replace(DATASET, owned=(*DATASET.owned, READING))
-"""A data set that was made from a corpus, and says how that was read."""
 
 
 def prepare(
@@ -56,9 +54,9 @@ def prepare(
     out = Path(out)
     if config.whitelist and not Path(config.whitelist).is_file():
         raise UserError(f"corpus.whitelist is {config.whitelist}, which is not a file; check the path")
-    with PREPARED.claim(out, overwrite, [config.whitelist]):
+    with DATASET.claim(out, overwrite, [config.whitelist]):
         sources = find_sources(inputs, options)
-        PREPARED.check_destination(out, overwrite, [source.path for source in sources])
+        DATASET.check_destination(out, overwrite, [source.path for source in sources])
         with _work_folder(out, _job_key(sources, options, config, annotate)) as work:
             census = Census(_digest_all(sources, options, config, annotate, workers, work))
             queries: dict[int, str] = {}
@@ -68,7 +66,7 @@ def prepare(
             kept = census.select(config)
             if exempt and config.min_inlinks:
                 kept = kept | (exempt(census.names.take(census.titles)) & ~census.disambiguation)
-            with PREPARED.writing(out) as folder:
+            with DATASET.writing(out) as folder:
                 reading = _reading(sources, options, config, annotate, census, kept)
                 summary = _write_records(folder, census, kept, reading, queries)
                 _write_data(folder, sources, options, config, census, kept, summary)

@@ -27,7 +27,7 @@ class StoredFormat:
     checked: tuple[str, ...] = ()
     """Files whose checksums it holds. Compiled code trusts their arrays, so damage there could crash it."""
     owned: tuple[str, ...] = ()
-    """Patterns for the further files that any release writes there. All others are the user's, and are kept."""
+    """Patterns for the further files that any release writes there. The rest are kept, unless `files` lists them."""
     merged: tuple[str, ...] = ()
     """Files that the user may edit. Their writer reads the old ones, and keeps the edits."""
 
@@ -106,7 +106,10 @@ class StoredFormat:
             yield folder
             if out.is_dir():
                 self._refuse_clashes(out)
+                listed = self._listed_files(out)
                 for name in self._users_files(out):
+                    if name in listed:
+                        continue
                     if (folder / name).exists():
                         raise UserError(f"{out / name} would be lost to a file of the new {self.name}; move it away")
                     _carry_over(out / name, folder / name)
@@ -146,6 +149,13 @@ class StoredFormat:
         except (ValueError, RecursionError):
             return True
         return isinstance(header, dict) and header.get("format") == f"textent-{self.name}"
+
+    def _listed_files(self, folder: Path) -> set[str]:
+        """The files in the folder's own manifest of checksums, if it has one: textent wrote those too."""
+        try:
+            return set(self.parse((folder / self.file).read_bytes(), self.file)["files"])
+        except (OSError, UserError, KeyError, TypeError):
+            return set()
 
     @property
     def _patterns(self) -> tuple[str, ...]:
