@@ -1,14 +1,17 @@
 """Saving and resuming on one rank."""
 
+import hashlib
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
 from tests.training.runs import SMALL, assert_same_model, checkpoints, flip_a_bit, names, records, write_corpus
 from textent_dist import UserError, train
 from textent_dist.corpus import shards
+from textent_dist.io.cache_keys import file_stamp
 from textent_dist.training import loop, order
 from textent_dist.training.records import Position
 from textent_dist.training.schedule import Schedule
@@ -205,6 +208,21 @@ def test_nothing_is_discarded_by_a_run_that_cannot_go_on(tmp_path, stop, monkeyp
     write_corpus(corpus)  # the same text with a new time
     train(corpus, out, "paper", OFTEN)
     assert names(tmp_path) == ["docs.jsonl", "model"]
+
+
+def test_the_shards_that_release_0_2_0_made_of_a_corpus_serve_its_checkpoint(tmp_path, messages):
+    released = Path(__file__).parents[1] / "released"
+    corpus, work = released / "pages.jsonl", shutil.copytree(released / "0.2.0" / "work", tmp_path / "work")
+    shutil.copytree(released / "0.2.0" / "data", work / "data")
+    settings = (
+        "ReadOptions(format=None, title_column='title', text_column='text', id_column='id', include=(), exclude=()), "
+        "CorpusConfig(lowercase=True, min_word_count=0, min_entity_count=0, min_inlinks=0, whitelist='', "
+        "lead_only=False, max_words=2000, max_entities=300, holdout=0), None"
+    )
+    (work / "data.key").write_text(hashlib.sha256(f"([{file_stamp(corpus)}], {settings})".encode()).hexdigest())
+    train(corpus, tmp_path / "model", overrides={"model.dim": 16, "train.epochs": 4}, work=work)
+    said = messages()
+    assert "Shards: reusing" in said and "Resuming from" in said
 
 
 def test_what_a_kill_left_half_done_is_recovered(corpus, tmp_path, stop, messages):

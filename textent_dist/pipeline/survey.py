@@ -115,11 +115,11 @@ def _prepare(job: Job, plan: Plan, work: Work) -> tuple[str, Dumps]:
         record.begin(dumps)
     corpus = Corpus(job.inputs, dumps, job.options, plan.config.corpus, job.add_links)
     resumed = plan.resume.provenance.identity[FINGERPRINT] if plan.resume else None
-    return str(prepare_or_reuse(corpus, work, job.workers, partial(_link_adder, job), resumed)), dumps
+    return str(prepare_or_reuse(corpus, work, job.workers, partial(_link_adder, job, work), resumed)), dumps
 
 
-def _link_adder(job: Job, files: list[str]) -> Callable[[Document], Document]:
+def _link_adder(job: Job, work: Work, files: list[str]) -> Callable[[Document], Document]:
     from textent_dist.linking.adding import link_adder
 
     assert job.add_links
-    return link_adder(files, job.options, job.add_links, job.workers)
+    return link_adder(files, job.options, job.add_links, job.workers, scratch=work.folder)

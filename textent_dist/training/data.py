@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
-from typing import Any
 
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers.options import ReadOptions
+from textent_dist.corpus.reading import given_options
 from textent_dist.corpus.shards import Dataset
 from textent_dist.io.atomic import atomic_path
 from textent_dist.io.cache_keys import cache_key, file_stamp
@@ -67,7 +67,8 @@ def prepare_or_reuse(corpus: Corpus, work: Work, workers: Workers, link_adder: L
 
     sources = find_sources([name for name in corpus.inputs if name not in corpus.dumps], corpus.options)
     stamps = _stamps(corpus, [source.path for source in sources])
-    key = cache_key((stamps, _set_options(corpus.options), corpus.add_links))
+    # Only the options that were given, so that a release with a new one still finds the shards.
+    key = cache_key((stamps, given_options(corpus.options), corpus.add_links))
     for folder in (work.data, work.new_data):
         stored = key_file(folder).read_text(errors="replace") if key_file(folder).is_file() else ""
         if stored == key:
@@ -118,19 +119,13 @@ def _stamps(corpus: Corpus, files: list[Path]) -> list[Stamp]:
     return dumps + [file_stamp(file) for file in files if file.is_file()]
 
 
-def _set_options(options: ReadOptions) -> dict[str, Any]:
-    """Those that differ from their defaults, so that a release with a new option still finds the shards."""
-    defaults = asdict(ReadOptions())
-    return {name: value for name, value in asdict(options).items() if value != defaults[name]}
-
-
 def _key_of_0_2_0(stamps: list[Stamp], corpus: Corpus) -> str | None:
     """The key that release 0.2.0 gave these inputs: that of the `repr` of its dataclasses, which had fewer fields."""
 
     def cut(settings: object, names: Sequence[str]) -> object:
         return make_dataclass(type(settings).__name__, names)(*(getattr(settings, name) for name in names))
 
-    if _set_options(corpus.options).keys() - _OPTIONS_OF_0_2_0:
+    if given_options(corpus.options).keys() - _OPTIONS_OF_0_2_0:
         return None
     options, config = cut(corpus.options, _OPTIONS_OF_0_2_0), cut(corpus.config, _CONFIG_OF_0_2_0)
     return cache_key((stamps, options, config, corpus.add_links))
