@@ -154,6 +154,9 @@ def test_a_users_file_with_one_of_our_names_is_not_replaced(out, tmp_path):
 
 def test_a_file_in_the_old_manifest_is_not_the_users(out):
     (out / "extra").touch()
+    THING.write(out, {"files": ["extra"]})
+    write_thing(out, "new")
+    assert (out / "extra").exists()
     THING.write(out, {"files": {"extra": {}}})
     write_thing(out, "new")
     assert not (out / "extra").exists()

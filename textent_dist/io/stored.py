@@ -153,9 +153,10 @@ class StoredFormat:
     def _listed_files(self, folder: Path) -> set[str]:
         """The files in the folder's own manifest of checksums, if it has one: textent wrote those too."""
         try:
-            return set(self.parse((folder / self.file).read_bytes(), self.file)["files"])
-        except (OSError, UserError, KeyError, TypeError):
+            files = self.parse((folder / self.file).read_bytes(), self.file).get("files")
+        except (OSError, UserError):
             return set()
+        return set(files) if isinstance(files, dict) else set()  # a list under that key names inputs
 
     @property
     def _patterns(self) -> tuple[str, ...]:
