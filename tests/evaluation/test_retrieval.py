@@ -12,10 +12,12 @@ from textent_dist.corpus.prepare import prepare
 from textent_dist.evaluation import baselines, retrieval
 from textent_dist.evaluation.queries import baseline_corpus, read_judged_queries
 from textent_dist.evaluation.sources import open_subject
+from textent_dist.evaluation.suite import run_suite
 from textent_dist.evaluation.tasks import Retrieval
 from textent_dist.evaluation.trec import TrecFiles
 from textent_dist.model import TextEnt
 from textent_dist.pipeline.run import train
+from textent_dist.runtime.parallel import Workers
 from textent_dist.training.config import load_config
 
 
@@ -191,3 +193,25 @@ def test_a_model_is_scored_on_the_passages_that_its_data_held_out(tmp_path):
     assert task.run(baselines.of_model(train(tmp_path / "data", tmp_path / "fair", overrides=quick)))["mrr"] > 0.5
     with pytest.raises(UserError, match="held no passages out"):
         task.run(baselines.of_model(train(corpus, tmp_path / "leaky", overrides=quick)))
+
+
+@pytest.mark.slow
+def test_a_beir_folder_is_trained_on_and_scored_as_it_is(tmp_path):
+    """Pages share titles or have none, and the suite names no corpus."""
+    pages = [
+        {"_id": f"d{n}", "title": "Same" * (n % 2), "text": f"topic{'abc'[n % 3]} own{'x' * n}"} for n in range(30)
+    ]
+    queries = [{"_id": f"q{n}", "text": page["text"]} for n, page in enumerate(pages)]
+    qrels = [
+        ir_measures.Qrel(f"q{n}", f"d{(n + shift) % 30}", grade) for n in range(30) for shift, grade in ((0, 2), (3, 1))
+    ]
+    folder = write_beir(tmp_path / "beir", pages, queries, (qrel[:3] for qrel in qrels), split="dev")
+    train(folder, tmp_path / "model", overrides={"train.max_steps": 1})
+    suite = '[models]\nOurs = "model"\nBM25 = "bm25"\n[retrieval.Beir]\nqueries = "beir"\nsplit = "dev"\n'
+    (tmp_path / "suite.toml").write_text(suite)
+    content = run_suite(tmp_path / "suite.toml", tmp_path / "out", Workers(1))
+    assert len(content["comparisons"]["retrieval"]["Beir"]) == 1
+    for cell in content["results"]["retrieval"]["Beir"].values():
+        (result,) = cell["runs"]
+        assert result["coverage"]["known"] == 60 and result["mrr"] > 0.9
+        assert_as_ir_measures(result, tmp_path / "out" / result["trec_files"][0], qrels)
