@@ -123,9 +123,10 @@ def test_folder_of_texts(tmp_path):
 
 @pytest.mark.parametrize("names", [["a.txt", "b.md", "c.md"], ["a.txt", "b.txt", "c.md"]])
 def test_a_folder_of_texts_and_pages_is_read_whole(tmp_path, names):
+    (tmp_path / "table.jsonl").write_text(json.dumps({"title": "d", "text": EU}))
     for name in names:
         (tmp_path / name).write_text(f"---\ndraft: true\n---\n{EU}" if name == "c.md" else EU)
-    assert sorted(text.title for text in read_texts([tmp_path])) == ["a", "b", "c"]
+    assert sorted(text.title for text in read_texts([tmp_path])) == ["a", "b", "c", "d"]
 
 
 def test_no_advice_names_an_option_of_another_command(tmp_path):

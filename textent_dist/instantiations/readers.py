@@ -31,8 +31,6 @@ from textent_dist.runtime.progress import log
 if TYPE_CHECKING:
     from textent_dist.corpus.readers import Inputs, Source
 
-_OPTION_OF_PREPARE = re.compile(r" --(?!text-column)[a-z]")
-"""The corpus readers may advise options that the commands for instantiations do not have."""
 _CONLLU = re.compile(rb"(\s*+#.*\n)*+\s*+1(-\d+)?(\t[^\t\n]*){9}")
 _TNE_KEY = re.compile(rb'\s*\{.*"nps"\s*:', re.IGNORECASE)
 
@@ -59,7 +57,7 @@ def _read_folder(folder: Path, labelled: bool, text_column: str) -> Iterator[Tex
             raise _no_gold_pairs(folder)
         yield from _read_corpus([folder], text_column)
         return
-    sources = _corpus_beside(texts, folder) if len(texts) < len(files) else []
+    sources = _corpus_beside_texts(folder) if len(texts) < len(files) else []
     if unread := len(files) - len(texts) - len(sources):
         log.info(f"{folder}: reading {len(files) - unread:,} files, and not the other {unread:,}")
     for file in texts:
@@ -68,15 +66,19 @@ def _read_folder(folder: Path, labelled: bool, text_column: str) -> Iterator[Tex
         yield from _read_corpus(sources, text_column)
 
 
-def _corpus_beside(texts: list[Path], folder: Path) -> list["Source"]:
-    """The folder's pages, and its tables and dumps unless the texts outnumber them: then those are attachments."""
+def _corpus_beside_texts(folder: Path) -> list["Source"]:
+    """The folder's pages, and its tables and dumps of documents. There may be none."""
     from textent_dist.corpus.readers import ReadOptions, find_sources
 
+    was_disabled, log.disabled = log.disabled, True  # it would report the text files as unread
     try:
-        found = find_sources([folder], ReadOptions(exclude=("*.txt", "*.conllu")))
-    except UserError:  # the other files make no corpus
-        return []
-    return found if len(found) >= len(texts) else [each for each in found if each.format in ("html", "markdown")]
+        return find_sources([folder], ReadOptions(drafts=True))
+    except UserError as error:
+        if "holds no file to read" in str(error):
+            return []
+        raise _with_own_advice(error) from None
+    finally:
+        log.disabled = was_disabled
 
 
 def _read_file(name: str, labelled: bool, text_column: str) -> Iterator[Text]:
@@ -118,12 +120,15 @@ def _read_corpus(inputs: "Inputs", text_column: str) -> Iterator[Text]:
             if not page.redirect:
                 yield Text(page.title, page.text)
     except UserError as error:
-        problem, _, remedy = str(error).rpartition("; ")
-        if not (problem and _OPTION_OF_PREPARE.search(remedy)):
-            raise
-        raise UserError(
-            f"{problem}; give plain text or a table, or a data set that `textent prepare` has made of it"
-        ) from None
+        raise _with_own_advice(error) from None
+
+
+def _with_own_advice(error: UserError) -> UserError:
+    """The corpus readers may advise options that the commands for instantiations do not have."""
+    problem, _, remedy = str(error).rpartition("; ")
+    if not (problem and re.search(r"(^| )--(?!text-column)[a-z]", remedy)):
+        return error
+    return UserError(f"{problem}; give plain text or a table, or a data set that `textent prepare` has made of it")
 
 
 def _stem(path: Path) -> str:
