@@ -61,7 +61,7 @@ def slice_block(block: Block, start: int, stop: int) -> Block:
 
 def page_bounds(records: Block) -> np.ndarray:
     """Page i has the records from `bounds[i]` up to `bounds[i + 1]`."""
-    return np.flatnonzero(np.diff(records.targets, prepend=-1, append=-1))
+    return np.append(np.flatnonzero(np.diff(records.targets, prepend=-1)), len(records.targets))
 
 
 def split_pages(pages: Block, max_words: int, max_links: int) -> Block:
