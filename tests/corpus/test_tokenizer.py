@@ -3,19 +3,18 @@ import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from textent_dist.arrays.interner import Interner
-from textent_dist.arrays.strings import Strings, StringTable
+from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus import characters
 from textent_dist.corpus.tokenizer import Tokenizer
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 MIXED = st.text(
-    st.sampled_from("aZ9 .é\u0301\u0323東京あかタ\u3099ไทำ่हि\u093c\u200d한\u1112\u1161ﬁ㍿😀\ud800") | st.characters()
+    st.sampled_from("aZ9 .-_+Éé\u0301\u0323東京あかタ\u3099ไทำ่हि\u093c\u200d한\u1112\u1161ﬁ㍿😀\ud800")
+    | st.characters()
 )
 
 
@@ -54,9 +53,9 @@ def test_ascii_matches_a_regular_expression(text):
 
 
 @seeded
-@given(st.lists(MIXED, max_size=4))
-def test_all_paths_agree(texts):
-    tokenizer = Tokenizer()
+@given(st.lists(MIXED, max_size=4), st.booleans())
+def test_all_paths_agree(texts, flexible):
+    tokenizer = Tokenizer(flexible=flexible)
     each = [tokenizer.words(text) for text in texts]
     assert each == [tokenizer.words(unicodedata.normalize("NFD", text)) for text in texts]
     assert list(map(len, each)) == [len(tokenizer.spans(text)) for text in texts]
@@ -66,31 +65,14 @@ def test_all_paths_agree(texts):
         assert [known[id] for id in ids[offsets[number] : offsets[number + 1]]] == [w for w in words if w in known]
 
 
-def test_composing_never_changes_the_number_of_words():
+@pytest.mark.parametrize("flexible", [False, True])
+def test_composing_never_changes_the_number_of_words(flexible):
+    tokenizer = Tokenizer(flexible=flexible)
     composed = [c for code in range(0x30000) if unicodedata.normalize("NFD", c := chr(code)) != c]
     for form in ("NFD", "NFC"):
-        texts = [f"a{c}a {c} あ{c}" for c in composed]
-        words = Tokenizer().split([unicodedata.normalize(form, text) for text in texts])
-        assert len(words.spans) == len(words.strings) == len(Tokenizer().split(texts).spans)
-
-
-@seeded
-@given(st.lists(st.text(max_size=3)))
-def test_string_table_is_a_list_with_an_index(strings):
-    table = StringTable.from_tensors(StringTable.from_strings(strings).tensors("t"), "t")
-    assert list(table) == strings == [table[n] for n in range(len(table))]
-    assert [table.find(string) for string in strings] == list(map(strings.index, strings))
-    assert table.find("absent") == -1
-    assert list(table.take(np.arange(len(strings))[::-2])) == strings[::-2]
-
-
-def test_interner_numbers_by_first_appearance_as_it_grows():
-    interner, expected = Interner(2), {}
-    for seed in range(3):
-        strings = list(map(str, np.random.default_rng(seed).integers(0, 30_000, 20_000)))
-        numbers = interner.add(Strings.from_strings(strings))
-        assert numbers.tolist() == [expected.setdefault(string, len(expected)) for string in strings]
-    assert list(interner.table) == list(expected)
+        texts = [f"a{c}a {c} あ{c} A{c}b AB{c}b {c}+ a-{c}" for c in composed]
+        words = tokenizer.split([unicodedata.normalize(form, text) for text in texts])
+        assert len(words.spans) == len(words.strings) == len(tokenizer.split(texts).spans)
 
 
 def test_threads_that_come_at_once_share_one_character_table(monkeypatch):

@@ -14,9 +14,9 @@ from textent_dist.kernels.cpu.lanes import address, lean_kernel, prefetch_line
 Index = tuple[np.ndarray, np.ndarray, np.ndarray]
 """UTF-8 bytes, offsets into them, and the slots of an open-addressed hash table (a string's number, or -1)."""
 
-_RUN = 1 << 16
+_STRINGS_AT_ONCE = 1 << 16
 _LOOK_UPS_AT_ONCE = 64
-GOLDEN = 0x9E3779B97F4A7C15
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Strings:
@@ -28,9 +28,9 @@ class Strings:
     @classmethod
     def from_strings(cls, strings: Iterable[str]) -> Self:
         blob, lengths, strings = bytearray(), [np.zeros(0, np.int64)], iter(strings)
-        while run := list(map(str.encode, islice(strings, _RUN))):
-            blob += b"".join(run)
-            lengths.append(np.fromiter(map(len, run), np.int64, len(run)))
+        while chunk := list(map(str.encode, islice(strings, _STRINGS_AT_ONCE))):
+            blob += b"".join(chunk)
+            lengths.append(np.fromiter(map(len, chunk), np.int64, len(chunk)))
         return cls(np.frombuffer(blob, np.uint8), offsets_of(np.concatenate(lengths)))
 
     @classmethod
@@ -54,10 +54,10 @@ class Strings:
         return str(self.blob.data[self.offsets.item(number) : self.offsets.item(number + 1)], "utf-8")
 
     def __iter__(self) -> Iterator[str]:
-        for first in range(0, len(self), _RUN):
-            bounds = self.offsets[first : first + _RUN + 1]
-            run = self.blob[bounds[0] : bounds[-1]].tobytes()
-            yield from [run[start:end].decode() for start, end in pairwise((bounds - bounds[0]).tolist())]
+        for first in range(0, len(self), _STRINGS_AT_ONCE):
+            bounds = self.offsets[first : first + _STRINGS_AT_ONCE + 1]
+            chunk = self.blob[bounds[0] : bounds[-1]].tobytes()
+            yield from [chunk[start:end].decode() for start, end in pairwise((bounds - bounds[0]).tolist())]
 
     def take(self, numbers: np.ndarray) -> "Strings":
         numbers = np.array(numbers, np.int64)
@@ -82,10 +82,10 @@ class StringTable(Strings):
 
     @cached_property
     def index(self) -> Index:
-        """What `find_each` takes in compiled code. There is a power of two of slots, at most half of them full."""
+        """What `find_each` takes in compiled code."""
         if self._slots is None:
-            slots = np.full(2 << max(len(self) - 1, 0).bit_length(), -1, np.int32)
-            _fill_slots((self.blob, self.offsets, slots))
+            slots = empty_slots(len(self))
+            fill_slots((self.blob, self.offsets, slots))
             self._slots = slots
         return self.blob, self.offsets, read_only(self._slots)
 
@@ -116,6 +116,11 @@ class StringTable(Strings):
         return self.find(string) >= 0
 
 
+def empty_slots(strings: int) -> np.ndarray:
+    """A power of two of slots, which this many strings fill by half at most."""
+    return np.full(2 << max(strings - 1, 0).bit_length(), -1, np.int32)
+
+
 def columns_to_tensors(columns: Mapping[str, Strings | np.ndarray], prefix: str = "") -> dict[str, np.ndarray]:
     tensors: dict[str, np.ndarray] = {}
     for name, column in columns.items():
@@ -135,7 +140,7 @@ def columns_from_tensors(
 def _hash(key: np.ndarray, start: int, end: int) -> int:
     code = uint64(end - start)
     for at in range(start, end):
-        code = (code ^ uint64(key[uint64(at)])) * uint64(GOLDEN)
+        code = (code ^ uint64(key[uint64(at)])) * uint64(_GOLDEN)
     return code
 
 
@@ -177,20 +182,57 @@ def _find_bytes(index: Index, key: np.ndarray, start: int, end: int) -> int:
 @lean_kernel
 def find_each(index: Index, blob: np.ndarray, offsets: np.ndarray, numbers: np.ndarray) -> None:
     """A look-up waits for a slot, an offset and the bytes in turn. Many at once wait together."""
-    known, bounds, slots = index
+    slots = index[2]
     for first in range(0, len(numbers), _LOOK_UPS_AT_ONCE):
         end = min(first + _LOOK_UPS_AT_ONCE, len(numbers))
         for i in range(first, end):
             numbers[i] = _home(slots, blob, offsets[i], offsets[i + 1])
             prefetch_line(address(slots, np.int64(numbers[i])))
-        for i in range(first, end):
-            prefetch_line(np.int64(known.ctypes.data) + bounds[max(slots[numbers[i]], 0)])
+        _prefetch_strings(index, numbers[first:end])
         for i in range(first, end):
             numbers[i] = slots[_slot_of(index, uint64(numbers[i]), blob, offsets[i], offsets[i + 1])]
 
 
 @lean_kernel
-def _fill_slots(index: Index) -> None:
+def add_each(
+    index: Index, count: int, blob: np.ndarray, offsets: np.ndarray, chosen: np.ndarray, numbers: np.ndarray
+) -> tuple[int, int]:
+    """Number the `chosen` strings, and append the new ones to the `count` in the index, until its offsets are full.
+
+    Returns how many are done, and the new count.
+    """
+    known, bounds, slots = index
+    for first in range(0, len(numbers), _LOOK_UPS_AT_ONCE):
+        last = min(first + _LOOK_UPS_AT_ONCE, len(numbers))
+        for i in range(first, last):
+            numbers[i] = _home(slots, blob, offsets[uint64(chosen[i])], offsets[uint64(chosen[i] + 1)])
+            prefetch_line(address(slots, np.int64(numbers[i])))
+        _prefetch_strings(index, numbers[first:last])
+        for i in range(first, last):
+            start, end = offsets[uint64(chosen[i])], offsets[uint64(chosen[i] + 1)]
+            slot = _slot_of(index, uint64(numbers[i]), blob, start, end)
+            if slots[slot] < 0:
+                if count == len(bounds) - 1:
+                    return i, count
+                size = bounds[count]
+                for at in range(end - start):
+                    known[uint64(size + at)] = blob[uint64(start + at)]
+                slots[slot], bounds[count + 1] = count, size + end - start
+                count += 1
+            numbers[i] = slots[slot]
+    return len(numbers), count
+
+
+@njit(inline="always")
+def _prefetch_strings(index: Index, homes: np.ndarray) -> None:
+    known, bounds, slots = index
+    for home in homes:
+        prefetch_line(np.int64(known.ctypes.data) + bounds[max(slots[home], 0)])
+
+
+@lean_kernel
+def fill_slots(index: Index) -> None:
+    """Enter every string of the index in its slots, which must be empty."""
     blob, offsets, slots = index
     for number in range(len(offsets) - 1):
         start, end = offsets[number], offsets[number + 1]
