@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 
 import pyarrow
 import pyarrow.parquet
@@ -62,6 +63,20 @@ def test_the_sources_of_a_site_are_read_without_its_templates_and_built_copy(tmp
     files = {"_config.yml": "", "a.md": "Note", "_layouts/post.html": "{{ content }}", "_site/a.html": "<h1>Built</h1>"}
     assert list(read(write_files(tmp_path, files))) == ["a"]
     assert list(read(tmp_path, include=("_site",))) == list(read(tmp_path / "_site")) == ["Built"]
+
+
+def test_a_folder_that_cannot_be_read_is_an_error(tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):  # permissions do not bind root, as which tests may run
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    write_files(tmp_path, {"a.md": "Note", "locked/b.md": "Note"})
+    monkeypatch.setattr(os, "scandir", scandir)
+    monkeypatch.setattr(os, "access", lambda path, mode: path.name != "locked")
+    with pytest.raises(UserError, match=r"cannot read the folder .*locked: Permission denied"):
+        read(tmp_path)
+    assert list(read(tmp_path, exclude=("locked",))) == ["a"]
 
 
 def test_logseq_names(tmp_path):

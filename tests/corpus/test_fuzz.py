@@ -135,6 +135,20 @@ def test_tags_that_need_no_end_are_no_nesting(markup):
     assert read_html(markup.encode()).text.startswith("a")
 
 
+def test_deep_nesting_is_found_in_a_drawing_and_in_utf_16():
+    for markup in (b"<svg><style>" + b"<div>" * 5000, ("<div>" * 5000).encode("utf-16")):
+        assert read_html(markup).left_out == "nested too deeply"
+    assert read_html("<p>café".encode("utf-16")).text == "café"
+
+
+@pytest.mark.parametrize(("start", "repeated"), [("<p", " a{}"), ("", "<body a{}>")])
+def test_a_tag_with_very_many_attributes_is_refused_before_parsing(start, repeated):
+    assert (
+        read_html(f"{start}{''.join(map(repeated.format, range(40_000)))}>".encode()).left_out == "too many attributes"
+    )
+    assert read_html(b'<p title="%s">a<select>%s' % (b"b " * 200_000, b"<option>c" * 5000)).text == "a"
+
+
 def test_no_repeated_tags_nest_deeply_unnoticed(monkeypatch):
     def depth(node):
         return 1 + max(map(depth, node.iter()), default=0)
@@ -146,7 +160,7 @@ def test_no_repeated_tags_nest_deeply_unnoticed(monkeypatch):
     generator = random.Random(0)
     for _ in range(2000):
         markup = "".join(generator.choices(tags, k=3)).encode() * 60
-        assert nesting.is_too_deep(markup) or depth(LexborHTMLParser(markup).root) < 60, markup[:30]
+        assert nesting.passed_limit(markup) or depth(LexborHTMLParser(markup).root) < 60, markup[:30]
 
 
 def test_a_page_in_an_unnamed_encoding_is_reported():

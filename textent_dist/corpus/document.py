@@ -1,4 +1,4 @@
-"""The one document that every reader yields."""
+"""A page with its links, as every reader yields it."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class Document:
     """Why a reader passed over the page. Only `prepare` sees such documents, to account for them."""
 
     def digest(self) -> int:
-        """Changes when the text or a link's target does."""
+        """A checksum of the text and of the links' targets."""
         whole = "".join([self.text, *[link[2] for link in self.links]]) if self.links else self.text
         return crc32(whole.encode("utf-8", "surrogatepass"))
 

@@ -1,4 +1,4 @@
-"""The one title normaliser, and the resolver that takes every name of an entity to its title."""
+"""Normalising titles, and resolving every name of an entity (a redirect, an alias, a spelling) to its title."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def normalise_title(title: str, case_sensitive: bool = False) -> str:
 
 
 def maybe_not_normal(names: Strings) -> Iterator[tuple[int, str]]:
-    """The names, with their numbers, but for the great majority that `normalise_title` plainly leaves alone."""
+    """The number and text of each name that `normalise_title` might change. A compiled scan rules out most names."""
     odd = np.empty(len(names), bool)
     _mark_odd(names.blob, names.offsets, odd)
     numbers = np.flatnonzero(odd)
@@ -105,12 +105,13 @@ class TitleResolver:
         sources, targets = np.concatenate(self._pointers, axis=1)
         claimed = np.zeros(len(self.names), bool)
         claimed[keys[pages]] = claimed[keys[sources]] = True
+        # keys [names]: a name's normal form, or its capitalised one if only that is a page's or a redirect's.
         keys = np.where(claimed[second_keys] & ~claimed[keys], second_keys, keys)
         # NumPy keeps the last of repeated assignments, so each list runs backwards and the strongest claim comes last.
         owner = np.empty(len(self.names), np.int32)
         for claimants in (np.arange(count, dtype=np.int32), np.flatnonzero(keys == np.arange(count)), sources, pages):
             owner[keys[claimants[::-1]]] = claimants[::-1]
-        step = owner[keys]
+        step = owner[keys]  # [names]: the next name on the way to the title
         step[sources[::-1]] = targets[::-1]
         step[pages] = pages
         is_end = step == np.arange(count)
@@ -128,8 +129,8 @@ class TitleResolver:
         """The numbers of each name's first and last spelling."""
         keys = np.tile(np.arange(len(self.names), dtype=np.int32), (2, 1))
         names = maybe_not_normal(self.names.table)
-        while run := list(islice(names, 1 << 16)):
-            changed = {n: forms for n, name in run if (forms := spellings(name, self.case_sensitive)) != [name]}
+        while chunk := list(islice(names, 1 << 16)):
+            changed = {n: forms for n, name in chunk if (forms := spellings(name, self.case_sensitive)) != [name]}
             for row in (0, -1):
                 keys[row, list(changed)] = self.names.add(forms[row] for forms in changed.values())
         return keys

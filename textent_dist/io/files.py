@@ -22,6 +22,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
 JSON_START = re.compile(rb"\s*+(?:\[\s*+)?\{")
 """How JSON Lines or an array of objects begins."""
+_SYSTEM_NAMES = ("thumbs.db", "desktop.ini", "lost+found", "system volume information", "$recycle.bin")
 _PIECE_BYTES = 1 << 20
 _JSON_ADVICE = {
     "line": "each line must be one whole JSON object, in UTF-8, unless the file is one array of objects",
@@ -35,14 +36,18 @@ def plain_suffix(path: Path) -> str:
 
 
 def is_shown(name: str) -> bool:
-    """Not hidden, on Unix or on Windows."""
-    return not name.startswith(".") and name.lower() not in ("thumbs.db", "desktop.ini")
+    """Whether a file or folder is neither hidden nor the system's own."""
+    return not name.startswith(".") and name.lower() not in _SYSTEM_NAMES
 
 
 def files_in(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
-    """At any depth and in order, without hidden ones. A folder that cannot be entered is named."""
+    """A folder's files at any depth and in order, without hidden ones and those in the folders to `skip`."""
+
+    def refuse(error: OSError) -> None:
+        raise UserError(f"cannot read the folder {error.filename}: {error.strerror}; allow it, or move it away")
+
     files: list[Path] = []
-    walk = os.walk(root, onerror=lambda error: log.warning(f"{error.filename} is left out: {error.strerror}"))
+    walk = os.walk(root, onerror=refuse)
     for folder, folders, names in walk:
         folders[:] = [name for name in folders if is_shown(name) and not skip(Path(folder, name))]
         for link in filter(Path.is_symlink, (Path(folder, name) for name in folders)):
@@ -273,8 +278,12 @@ def _parse_with_nulls(line: str | bytes, place: str, unit: str) -> Any:
 
 
 def as_written(row: Row, lowered: Collection[str] = ()) -> Row:
-    """For output: a header's own spelling, except of `lowered`, and none of the copies that `json_rows` adds."""
+    """A row for output, with the header's own spelling of each column but those in `lowered`.
+
+    The copies of keys in lower case, which `json_rows` adds, are removed.
+    """
     spellings = ((copy, key) for key in row for copy in (key.lower(), column_key(key)))
     copies = {copy for copy, key in spellings if copy != key and copy in row and row[copy] is row[key]}
-    names = {key: str(key) if key in lowered else getattr(key, "written", key) for key in row if key not in copies}
+    kept = [key for key in row if key not in copies]
+    names = {key: str(key) if key in lowered else getattr(key, "written", key) for key in kept}
     return {name: row[key] for key, name in names.items()}

@@ -7,7 +7,7 @@ _FORMULA = re.compile(r"'*+(?!-[\d.]*+\Z)(?:[\t\r]|\s*+[=+\-@])")
 
 
 def guarded(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    return cell if cell[:1].isalnum() or not _FORMULA.match(cell) else f"'{cell}"
 
 
 def unguarded(cell: str) -> str:

@@ -13,6 +13,7 @@ from textent_dist.runtime.errors import UserError
 
 # The csv module cannot be told to quote spaces at a cell's edges, nor a carriage return in TSV, and readers lose both.
 _QUOTED_FOR = {",": re.compile(r'[",;\t\r\n]'), "\t": re.compile(r'["\t\r\n]')}
+_NUMBERS = (int, float)
 
 
 def write_rows(path: Path | None, rows: Iterable[Mapping[str, Any]], as_json: bool = False) -> None:
@@ -34,9 +35,10 @@ def _write(file: IO[str], rows: Iterable[Mapping[str, Any]], suffix: str) -> Non
         file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
         return
     separator, line_end = (",", "\r\n") if suffix == ".csv" else ("\t", "\n")
+    special = _QUOTED_FOR[separator]
 
     def write_line(values: Iterable[Any]) -> None:
-        line = separator.join([_cell(value, separator) for value in values])
+        line = separator.join([str(value) if type(value) in _NUMBERS else _cell(value, special) for value in values])
         file.write((line or '""') + line_end)  # a lone empty cell must not be a blank line
 
     columns: list[str] = []
@@ -49,15 +51,13 @@ def _write(file: IO[str], rows: Iterable[Mapping[str, Any]], suffix: str) -> Non
         write_line(map(row.get, columns))
 
 
-def _cell(value: Any, separator: str) -> str:
+def _cell(value: Any, special: re.Pattern[str]) -> str:
     if isinstance(value, str):
         text = guarded(value)
-    elif isinstance(value, int | float):
-        return str(value)
     elif isinstance(value, list | dict):
         text = json.dumps(value, ensure_ascii=False, default=str)
     else:
         text = "" if value is None else str(value)
-    if _QUOTED_FOR[separator].search(text) or text != text.strip():
+    if special.search(text) or text != text.strip():
         return '"' + text.replace('"', '""') + '"'
     return text

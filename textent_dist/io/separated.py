@@ -48,8 +48,12 @@ def separated_rows(
         if any(line.strip(f" \r\n{separators}") for line in lines):
             raise UserError(f"{path} begins with {_HEAD_LINES} or more empty rows; remove them")
         return
-    layout = _with_header(head, separators, columns) or _without_header(head, separators, columns, path, positional)
-    separator, headings = layout.separator, layout.headings and list(map(unguarded, layout.headings))
+    layout = _with_header(head, separators, columns)
+    if not layout and not positional:
+        raise _missing_column(head, separators, columns, path)
+    layout = layout or _without_header(head, separators, columns, path)
+    separator = layout.separator
+    headings = layout.headings and list(map(unguarded, layout.headings))
     _report_above(head[: layout.start], layout, path, len(headings or columns))
     keys = list(map(column_key, headings or columns))
     if twice := [column for column in columns if keys.count(column) > 1]:
@@ -61,22 +65,29 @@ def separated_rows(
     body = chain(head[layout.end :], lines)
     for number, cells in _checked_records(body, separator, _spaces_are_padding(head, layout), path, layout.end):
         # In a table of one column, "" is an empty value, and no blank line.
-        if not any(map(str.strip, cells)) and not (len(cells) == width == 1):
+        if not "".join(cells).strip() and not (len(cells) == width == 1):
             continue
-        if headings and width > 1 and cells[1:] == headings[1:] and cells[0].strip('\ufeff"') == headings[0]:
-            continue  # the header again, in exports that were joined end to end
-        place, more = f"{path}, line {number}", any(map(str.strip, cells[width:]))
+        if headings and width > 1 and cells[-1] == headings[-1] and _is_header(cells, headings):
+            continue  # as in exports that were joined end to end
+        place = f"{path}, line {number}"
+        more = len(cells) > width and any(map(str.strip, cells[width:]))
         if len(cells) < needed or (headings and more):
             raise UserError(
                 f"{place} has {len(cells)} fields, not {width} ({', '.join(names):.200}); "
                 f"separate them with {separator!r}, and put a field that holds one in double quotes"
             )
-        row = dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
-        stray = [column for column in unread if row.pop(names[column]).strip()]
+        cells += [""] * (width - len(cells))
+        row = dict(zip(names, cells, strict=False))
+        stray = unread and [column for column in unread if row.pop(names[column]).strip()]
         if (more or stray) and not warned:
             warned = True
             log.warning(f"{place} has {len(cells)} fields; with no heading for the rest, only {', '.join(row)} count")
         yield place, row
+
+
+def _is_header(cells: list[str], headings: list[str]) -> bool:
+    """The first cell may still have its file's byte order mark."""
+    return [cells[0].strip('\ufeff"'), *cells[1:]] == headings
 
 
 def _read_head(lines: Iterator[str]) -> list[str]:
@@ -114,30 +125,40 @@ def _filled(cells: list[str]) -> int:
 
 
 def _with_header(head: list[str], separators: str, columns: Sequence[str]) -> _Layout | None:
+    """The first record that has all of `columns` under some separator. A line's commonest separator is tried first."""
     for start, line in enumerate(head):
-        for separator in sorted(separators, key=line.count, reverse=True) if line.strip(f" \r\n{separators}") else ():
+        if not line.strip(f" \r\n{separators}"):
+            continue
+        for separator in sorted(separators, key=line.count, reverse=True):
             for length, cells in islice(_sample(head[start:], separator), 1):
                 if set(columns) <= set(map(column_key, cells)):
                     return _Layout(separator, cells, start, start + length)
     return None
 
 
-def _without_header(head: list[str], separators: str, columns: Sequence[str], path: Path, positional: bool) -> _Layout:
+def _missing_column(head: list[str], separators: str, columns: Sequence[str], path: Path) -> UserError:
+    """The message quotes the likeliest header, which is the first line as wide as most are."""
+    separator = max(separators, key=lambda mark: sum(mark in line for line in head))
+    records = list(_sample(head, separator))
+    widths = [_filled(cells) for _, cells in records]
+    number, cells = next((record for record in records if _filled(record[1]) >= mode(widths)), (1, []))
+    found = list(map(column_key, cells))
+    missing = next(column for column in columns if column not in found)
+    return no_column(f"{path}, line {number}", missing, found)
+
+
+def _without_header(head: list[str], separators: str, columns: Sequence[str], path: Path) -> _Layout:
+    """The layout of a table whose first columns are `columns`."""
+
     def fit(separator: str) -> tuple[float, int]:
         """The share of records with enough fields. Of equals, the one that comes first: the other is in the text."""
         records = [cells for _, cells in _sample(head, separator)]
         fitting = [cells for cells in records if len(cells) >= len(columns)]
         return len(fitting) / max(len(records), 1), -sum(len(cells[0]) for cells in fitting)
 
-    separator = separators[0] if len(columns) < 2 or fit(separators[0])[0] > 0.5 else max(separators, key=fit)
-    if not positional:
-        # The likeliest header, to quote in the message, is the first line as wide as most are.
-        separator = max(separators, key=lambda mark: sum(mark in line for line in head))
-        records = list(_sample(head, separator))
-        widths = [_filled(cells) for _, cells in records]
-        number, cells = next((record for record in records if _filled(record[1]) >= mode(widths)), (1, []))
-        found = list(map(column_key, cells))
-        raise no_column(f"{path}, line {number}", next(column for column in columns if column not in found), found)
+    separator = separators[0]
+    if len(columns) > 1 and fit(separator)[0] <= 0.5:
+        separator = max(separators, key=fit)
     if fit(separator)[0] <= 0.5:
         raise UserError(f"{path} does not have the columns {', '.join(columns)}; separate them with tabs or commas")
     start = 0
@@ -200,13 +221,14 @@ def _records(
     def feed(again: list[str]) -> Iterator[str]:
         nonlocal count, size
         for line in chain(again, lines):
-            if count % 1024 == 1023:  # as objects, short lines would take thirty times their size
-                taken[-1023:] = ["".join(taken[-1023:])]
             taken.append(line)
             count += 1
             size += len(line)
-            if size > MAX_RECORD and count > 1:
-                raise _RecordTooLarge
+            if count > 1:
+                if size > MAX_RECORD:
+                    raise _RecordTooLarge
+                if count % 1024 == 0:  # as objects, short lines would take thirty times their size
+                    taken[-1024:-1] = ["".join(taken[-1024:-1])]
             yield line
 
     def parse(source: Iterable[str]) -> Iterator[list[str]]:

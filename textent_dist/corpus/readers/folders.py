@@ -1,5 +1,6 @@
 """Which files of a folder are its corpus. None wins by numbers, so new files never push others out."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from contextlib import closing
@@ -37,7 +38,13 @@ def corpus_files(root: Path, options: ReadOptions) -> list[tuple[Path, str]]:
     """Every page, and every data file that holds documents, each with its format. The others are counted in the log."""
     if _is_output(root):
         raise UserError(f"{root} is something that textent made, not a corpus; check the order of the arguments")
-    files = files_in(root, _is_output)
+
+    def is_skipped(folder: Path) -> bool:
+        if os.access(folder, os.R_OK | os.X_OK):
+            return _is_output(folder)
+        return options.excludes_path(folder.relative_to(root).as_posix())
+
+    files = files_in(root, is_skipped)
     reasons = _reasons_to_skip(root, files, options)
     pages = [path for path in files if path not in reasons and _kind(path, options) != "data"]
     data = [path for path in files if path not in reasons and _kind(path, options) == "data"]

@@ -1,11 +1,12 @@
 """One HTML page to text, without its navigation. Link targets stay as the page wrote them."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from textent_dist.corpus.document import Document, Link
-from textent_dist.corpus.readers.nesting import MAX_NESTING, is_too_deep
+from textent_dist.corpus.readers.nesting import passed_limit
 
 # In order of preference: MediaWiki, Confluence, the standard roles, then common names.
 _CONTENT = "#mw-content-text|#main-content|[itemprop=articleBody]|main|[role=main]|div.body|article|#content|body"
@@ -22,15 +23,20 @@ _NOISE = (
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol", "dl", "pre", "blockquote", "figure"}
 _LINES = {"div", "br", "li", "tr", "dt", "dd", "hr", "section", "article", "header", "caption", "figcaption", "summary"}
 _BREAKS = dict.fromkeys(_PARAGRAPHS, "\n\n") | dict.fromkeys(_LINES, "\n") | dict.fromkeys(("td", "th"), " ")
+_OPTION = re.compile(rb"<(?i:option)(?=[\s/>])")
 _REFRESH = re.compile(r"\s*0\s*;\s*url=['\"]?([^'\"]+)", re.I)
 
 
 def read_html(markup: bytes, whole_page: bool = True) -> Document:
     """The page's main content. The title is empty if it has none. Without `whole_page`, `markup` is UTF-8."""
     document = Document("", "")
-    if is_too_deep(markup):
-        document.left_out, document.problem = "nested too deeply", f"markup is nested more than {MAX_NESTING} deep"
+    if markup.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # the limits are checked on bytes
+        markup = markup.decode("utf-16", "replace").encode("utf-8-sig")
+    if limit := passed_limit(markup):
+        document.left_out, document.problem = limit
         return document
+    # A menu is never text, and the parser looks through all of its options for each new one.
+    markup = _OPTION.sub(b"<wbr", markup)
     tree = LexborHTMLParser(markup, encoding=whole_page)
     if (canonical := tree.css_first("link[rel=canonical]")) is not None:
         document.url = canonical.attributes.get("href")

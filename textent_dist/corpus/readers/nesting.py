@@ -1,23 +1,28 @@
-"""How deep an HTML page nests, found before parsing it, since the parser takes time quadratic in the depth.
+"""Limits on HTML, checked before parsing: the parser takes time quadratic in the depth, and in a tag's attributes.
 
-This follows the HTML standard's rules for which tags end which open elements. Where it simplifies them, it keeps an
-element open, so that broken markup errs towards seeming deeper than it is.
+The depth follows the HTML standard's rules for which tags end which open elements. Where it simplifies them, it keeps
+an element open, so that broken markup errs towards seeming deeper than it is.
 """
 
 import re
 from collections import defaultdict
 
 MAX_NESTING = 500
+MAX_ATTRIBUTES = 1000
+TOO_DEEP = "nested too deeply", f"markup is nested more than {MAX_NESTING} deep"
+TOO_WIDE = "too many attributes", f"a tag has more than {MAX_ATTRIBUTES:,} attributes"
 
-_FEW_TAGS = 4000
+_FEW_TAGS, _FEW_BYTES = 4000, 200_000
 _REOPENED_ALIKE = 3
 """How many unended formatting elements of one name and attributes the parser opens again in a new block."""
 _TAG = re.compile(
     rb"""<(?: !--.*?(?:-->|\Z)
-    | (script|style)(?=[\s/>]).*?(?:</\1|\Z)
+    | (script|style)(?=[\s/>])(.*?)(?:</\1|\Z)
     | (/?) ([a-z][^\s/>]*+) ((?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+) )""",
     re.S | re.X,
 )
+_START_TAG = re.compile(rb"<[a-z]")
+_ATTRIBUTE = re.compile(rb"""[^\s/=]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|\S*+))?""")
 
 
 def _names(text: str) -> frozenset[bytes]:
@@ -39,6 +44,7 @@ _DRAWN_TEXT = _names("foreignobject desc title mi mo mn ms mtext annotation-xml"
 _BOUNDARIES = _CONTAINERS | _DRAWN_TEXT | {b"select"}
 _BLOCKS = _ENDS_PARAGRAPH | _BOUNDARIES | _names("button form noscript frameset")
 _STAYS_IN_DRAWING = _names("path g use line rect circle ellipse polygon polyline stop image text tspan mspace none")
+_WITH_RULES = _FORMATTING | _TABLE_PARTS | _ENDS_PARAGRAPH | _STAYS_IN_DRAWING | {b"option"}
 
 # The elements that a tag cannot reach past, when it looks for the open element to end.
 _BARRIERS = {
@@ -54,20 +60,28 @@ _END_TAG_BARRIERS = dict.fromkeys(_BLOCKS - _DRAWN_TEXT - _names("form noscript 
 _END_TAG_BARRIERS |= {b"p": "paragraph", b"li": "list", b"table": "table"}
 
 
-def is_too_deep(markup: bytes) -> bool:
-    if markup.count(b"<") <= _FEW_TAGS:
-        return False
-    elements = _OpenElements()
-    for _, closing, name, attributes in _TAG.findall(markup.lower()):
-        if not name or name in _IGNORED:
-            continue
-        if closing:
+def passed_limit(markup: bytes) -> tuple[str, str] | None:
+    """`TOO_DEEP` or `TOO_WIDE`: why the page is left out, and the problem to report. A small page is quick anyway."""
+    if len(markup) <= _FEW_BYTES and markup.count(b"<") <= _FEW_TAGS:
+        return None
+    elements, page_attributes, unseen = _OpenElements(), set(), 0
+    for _, code, closing, name, attributes in _TAG.findall(markup.lower()):
+        if len(attributes) > MAX_ATTRIBUTES and len(_ATTRIBUTE.findall(attributes)) > MAX_ATTRIBUTES:
+            return TOO_WIDE
+        if name in _IGNORED:
+            if name in (b"html", b"body"):  # the parser adds those of a second such tag to the first
+                page_attributes.update(_ATTRIBUTE.findall(attributes))
+        elif closing:
             elements.end(name)
-        else:
+        elif name:
             elements.start(name, attributes)
             if elements.depth() > MAX_NESTING:
-                return True
-    return False
+                return TOO_DEEP
+        elif code and elements.in_drawing():  # there, the tags in a script or a style are elements
+            unseen += len(_START_TAG.findall(code))
+    if unseen > MAX_NESTING:
+        return TOO_DEEP
+    return TOO_WIDE if len(page_attributes) > MAX_ATTRIBUTES else None
 
 
 class _OpenElements:
@@ -85,7 +99,13 @@ class _OpenElements:
     def depth(self) -> int:
         return len(self._stack) + self._formatted
 
+    def in_drawing(self) -> bool:
+        return self._reaches(b"svg", "inline") or self._reaches(b"math", "inline")
+
     def start(self, name: bytes, attributes: bytes) -> None:
+        if name not in _WITH_RULES:
+            self._push(name)
+            return
         if name in _FORMATTING:
             self._start_formatting(name, attributes)
             return
@@ -106,12 +126,14 @@ class _OpenElements:
             name = b"h1"  # to the parser, all headings are alike
         if name in (b"h1", b"option") and self._stack[-1:] == [name] and not self._formatted:
             self._pop_to(len(self._stack) - 1)
-        is_drawn = name in _STAYS_IN_DRAWING and (self._reaches(b"svg", "inline") or self._reaches(b"math", "inline"))
-        if name != b"hr" and not (is_drawn and attributes.endswith(b"/")):
+        is_empty = name == b"hr" or (name in _STAYS_IN_DRAWING and attributes.endswith(b"/") and self.in_drawing())
+        if not is_empty:
             self._push(name)
 
     def end(self, name: bytes) -> None:
-        if name not in _FORMATTING:
+        if self._stack and self._stack[-1] == name:
+            self._pop_to(len(self._stack) - 1)
+        elif name not in _FORMATTING:
             self._close(b"h1" if name in _HEADINGS else name, _END_TAG_BARRIERS.get(name, "inline"))
         elif unended := self._formatting[-1].get(name):
             unended.pop()
@@ -145,8 +167,10 @@ class _OpenElements:
             self._pop_to(self._positions[name][-1])
 
     def _push(self, name: bytes) -> None:
-        for key in (name, *_BARRIER_KINDS.get(name, ())):
-            self._positions[key].append(len(self._stack))
+        height = len(self._stack)
+        self._positions[name].append(height)
+        for kind in _BARRIER_KINDS.get(name, ()):
+            self._positions[kind].append(height)
         self._stack.append(name)
         if name in _CONTAINERS:
             self._formatting.append({})
@@ -154,8 +178,9 @@ class _OpenElements:
     def _pop_to(self, size: int) -> None:
         while len(self._stack) > size:
             name = self._stack.pop()
-            for key in (name, *_BARRIER_KINDS.get(name, ())):
-                self._positions[key].pop()
+            self._positions[name].pop()
+            for kind in _BARRIER_KINDS.get(name, ()):
+                self._positions[kind].pop()
             if name in _CONTAINERS:
                 self._end_all_formatting()
                 self._formatting.pop()

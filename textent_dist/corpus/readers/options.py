@@ -26,9 +26,14 @@ class ReadOptions:
             raise UserError(f"--format {self.format} is unknown; {suggestion(self.format, FORMATS)}")
 
     def admits_path(self, relative: str) -> bool:
-        """A pattern matches a whole path, or any run of the folders and the name in it."""
+        """Whether to read this path of a folder."""
+        return (not self.include or _matches(relative, self.include)) and not self.excludes_path(relative)
 
-        def matches(pattern: str) -> bool:
-            return fnmatchcase(f"/{relative}/", f"*/{pattern.removeprefix('./').strip('/')}/*")
+    def excludes_path(self, relative: str) -> bool:
+        return _matches(relative, self.exclude)
 
-        return (not self.include or any(map(matches, self.include))) and not any(map(matches, self.exclude))
+
+def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
+    """A pattern matches a whole path, or any of its folders and its name that follow each other."""
+    bare = (pattern.removeprefix("./").strip("/") for pattern in patterns)
+    return any(fnmatchcase(f"/{relative}/", f"*/{pattern}/*") for pattern in bare)

@@ -1,4 +1,7 @@
-"""Links as arrays. In JSON Lines they are most of the objects, so a compiled scan takes them out before parsing."""
+"""Links as arrays. In JSON Lines they are most of the objects, so a compiled scan takes them out before parsing.
+
+`benchmarks.corpus.json_scanner` compares this with plain orjson.
+"""
 
 import json
 from itertools import chain
@@ -21,34 +24,41 @@ _SHORTEST_LINK = len('{"start":0,"end":0,"target":"A"}')
 
 
 class PackedLinks(NamedTuple):
+    """The links of many documents."""
+
     offsets: np.ndarray
-    """By document."""
+    """[documents + 1]: where each document's links begin."""
     spans: np.ndarray
+    """[links, 2]: start and end in the text."""
     targets: Strings
 
     @classmethod
     def of(cls, documents: list[Document]) -> Self:
         links = list(chain.from_iterable([document.links for document in documents]))
-        spans = np.stack([np.fromiter(map(itemgetter(n), links), np.int64, len(links)) for n in (0, 1)], axis=1)
+        starts, ends = (np.fromiter(map(itemgetter(field), links), np.int64, len(links)) for field in (0, 1))
+        spans = np.stack([starts, ends], axis=1)
         offsets = offsets_of([len(document.links) for document in documents])
         return cls(offsets, spans, Strings.from_strings(map(itemgetter(2), links)))
 
 
 def take_links(lines: bytes) -> tuple[bytes, PackedLinks, np.ndarray] | None:
-    """Lines that end in a newline, with 0 for their lists of links; those links; and where each line's list stood.
+    """Take the lists of links out of JSON Lines that end in a newline. None if any link is unusual.
 
-    None if any link is unusual.
+    Returns the lines with 0 in the place of each list, the links, and [documents, 2]: where each list stood in `lines`.
     """
     data = np.frombuffer(lines, np.uint8)
-    rest, blob = np.empty((2, len(data)), np.uint8)
-    links, offsets = np.empty((len(data) // _SHORTEST_LINK + 2, 3), np.int64), np.empty(len(data) // 2 + 2, np.int64)
-    links[0, 2] = offsets[0] = 0
+    # Room for the most that the lines could hold. Only the part that is written takes memory.
+    rest, blob = np.empty((2, len(data)), np.uint8)  # the lines without links; the targets, end to end
+    links = np.empty((len(data) // _SHORTEST_LINK + 2, 3), np.int64)
+    offsets = np.empty(len(data) // 2 + 2, np.int64)
     places = np.zeros((lines.count(b"\n") + 1, 2), np.int64)
+    links[0, 2] = offsets[0] = 0
     size, documents = _scan(data, rest, offsets, places, links, blob)
     if size < 0:
         return None
     count = offsets[documents]
     targets = Strings(blob[: links[count, 2]], links[: count + 1, 2].copy())
+    # Targets with escapes, control characters or bytes beyond ASCII are left to a real parser to decode and check.
     if (targets.blob.view(np.int8) < SPACE).any() or (targets.blob == BACKSLASH).any():
         try:
             targets = Strings.from_strings(json.loads('["' + '","'.join(targets) + '"]'))
@@ -126,7 +136,10 @@ def _read_links(data: np.ndarray, at: int, links: np.ndarray, count: int, blob: 
 def _scan(
     data: np.ndarray, rest: np.ndarray, offsets: np.ndarray, places: np.ndarray, links: np.ndarray, blob: np.ndarray
 ) -> tuple[int, int]:
-    """Row n + 1 of `links` gets link n's start, its end, and where its target ends in `blob`."""
+    """Fill the arrays that `take_links` describes. Returns the size of `rest`, or -1, and the number of documents.
+
+    Row n + 1 of `links` gets link n's start, its end, and where its target ends in `blob`.
+    """
     at = size = depth = count = documents = 0
     filled = taken = False
     while at < len(data):

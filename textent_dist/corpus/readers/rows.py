@@ -1,4 +1,8 @@
-"""Documents from rows: the native JSON Lines, and CSV, TSV and Parquet."""
+"""Documents from rows: the native JSON Lines, a JSON array, and CSV, TSV and Parquet.
+
+A part has a plain way to be read, which explains every fault, and a quick one that makes no object for a link. The
+quick one returns None where anything is odd or wrong, and the plain one then takes over.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -54,24 +58,26 @@ def _pack_jsonl(chunk: Chunk, options: ReadOptions) -> Packed | None:
 
 
 def _read_packed(chunk: Chunk, options: ReadOptions = ReadOptions()) -> Packed | None:  # noqa: B008
-    """None where anything is odd or wrong, for `read_jsonl` to read or to explain."""
+    """The quickest way: the compiled scanner takes the links out, and orjson parses the rest."""
     lines = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
     if not (taken := take_links(lines)):
         return None
+    rest, links, list_spans = taken
     try:
-        documents, links = list(read_jsonl(chunk._replace(data=taken[0]), options)), taken[1]
+        documents = list(read_jsonl(chunk._replace(data=rest), options))
     except UserError:
         return None
     if any(document.links for document in documents) or len(documents) != len(links.offsets) - 1:
         return None
     # Otherwise the lines are in the native format already.
     if _columns(options) != _columns(ReadOptions()) or chunk.unit != "line":
-        lines = _native(documents, [orjson.Fragment(lines[start:end] or b"[]") for start, end in taken[2].tolist()])
+        lists = [orjson.Fragment(lines[start:end] or b"[]") for start, end in list_spans.tolist()]
+        lines = _native(documents, lists)
     return _if_within_texts(documents, links, lines)
 
 
 def _pack_rows(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Packed | None:
-    """The same for tables, and for links with further keys. They are parsed, and then checked all at once."""
+    """The quick way for tables, and for links with further keys: they are parsed, and then checked all at once."""
     lists: list[list] = []
 
     def without_links() -> Iterator[tuple[str, Row]]:
@@ -95,16 +101,19 @@ def _pack_rows(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Packed 
 
 
 def _native(documents: list[Document], lists: list) -> bytes:
+    """The documents as JSON Lines, each with its list of links."""
     records = (document.to_json() | {"links": links} for document, links in zip(documents, lists, strict=True))
     return b"".join([orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records])
 
 
 def _if_within_texts(documents: list[Document], links: PackedLinks, lines: bytes) -> Packed | None:
+    """None if a link is outside its text. The offsets that are returned pass over redirects, which have no links."""
     lengths = np.array([len(document.text) if document.redirect is None else -1 for document in documents])
     starts, ends = links.spans.T
     if ((starts < 0) | (starts > ends) | (ends > lengths[owners(links.offsets)])).any():
         return None
-    return documents, links._replace(offsets=links.offsets[np.append(lengths >= 0, True)]), lines
+    article_offsets = links.offsets[np.append(lengths >= 0, True)]  # [articles + 1]
+    return documents, links._replace(offsets=article_offsets), lines
 
 
 def read_jsonl(chunk: Chunk, options: ReadOptions) -> Iterator[Document]:
@@ -168,16 +177,14 @@ def _documents(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Iterato
 
 
 def _add_details(document: Document, row: Row, id_column: str) -> None:
+    """Add the fields other than the title, the text and the links."""
     place = document.place
     for field, column in (("id", id_column), ("url", "url"), ("redirect", "redirect")):
         if (value := row.get(column)) not in _ABSENT and type(value) is not bool:
             setattr(document, field, cell_text(value, column, place).strip() or None)
     if aliases := row.get("aliases"):
-        listed = (
-            aliases.split("|")
-            if type(aliases) is str and aliases.lstrip()[:1] != "["
-            else _list(aliases, "aliases", place)
-        )
+        is_barred = type(aliases) is str and not aliases.lstrip().startswith("[")
+        listed = aliases.split("|") if is_barred else _list(aliases, "aliases", place)
         document.aliases = [name for alias in listed if (name := cell_text(alias, "aliases", place).strip())]
     if (lead_end := row.get("lead_end")) not in _ABSENT:
         document.lead_end = _offset(lead_end)

@@ -8,9 +8,10 @@ from urllib.parse import unquote
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers.parts import Chunk, Part, chunks
+from textent_dist.corpus.readers.rows import chunk_rows, json_chunks
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.titles import unescaped
-from textent_dist.io.files import json_rows, read_head, read_pieces
+from textent_dist.io.files import JSON_START, read_head, read_pieces
 from textent_dist.runtime.errors import UserError
 
 _END = "\n</doc>"
@@ -21,14 +22,15 @@ _HEADING = re.compile(r"\n(?:\S+ ){0,4}\S+\.\n")
 
 
 def wikiextractor_parts(path: Path) -> Iterator[Part]:
-    is_json = read_head(path).lstrip().startswith(b"{")
-    for chunk in chunks(path, read_pieces(path), b"\n" if is_json else _END.encode()):
-        yield Part(partial(_read_json if is_json else _read_elements, chunk), chunk.size)
+    if JSON_START.match(read_head(path)):
+        return (Part(partial(_read_json, chunk), chunk.size) for chunk in json_chunks(path))
+    element_chunks = chunks(path, read_pieces(path), _END.encode())
+    return (Part(partial(_read_elements, chunk), chunk.size) for chunk in element_chunks)
 
 
 def _read_json(chunk: Chunk) -> Iterator[Document]:
     site = Site.unknown()
-    for place, row in json_rows(chunk.data.split(b"\n"), str(chunk.path), ["title", "text"], chunk.first_line):
+    for place, row in chunk_rows(chunk, ["title", "text"]):
         page_id, url = (str(row[key]) if row.get(key) else None for key in ("id", "url"))
         title, text = ("" if row[key] is None else str(row[key]) for key in ("title", "text"))
         yield _filled(Document(title, "", id=page_id, url=url, place=place), text, site)
@@ -50,6 +52,8 @@ def _read_elements(chunk: Chunk) -> Iterator[Document]:
 
 
 def _filled(document: Document, marked: str, site: Site) -> Document:
+    """Give `document` the text and the links of `marked`, a text with <a> tags."""
+    # Threes of plain text, a link's target and its anchor, and then the last text.
     pieces, size = _ANCHOR.split(marked.strip()), 0
     for number in range(0, len(pieces), 3):
         pieces[number] = unescaped(pieces[number])
