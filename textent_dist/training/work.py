@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from textent_dist.corpus.reading import READING
+from textent_dist.corpus.shards import DATASET
 from textent_dist.io.atomic import PARTIAL, recover, remove
 from textent_dist.io.outputs import claim, exclusive, explaining_full_disk
 from textent_dist.io.stored import StoredFormat
@@ -77,10 +79,8 @@ class Work:
 
     def adopt_new_data(self) -> None:
         """Move the shards in `new_data` to `data`."""
-        from textent_dist.corpus.prepare import PREPARED
-
         key_file(self.data).unlink(missing_ok=True)
-        with PREPARED.writing(self.data) as folder:
+        with DATASET.writing(self.data) as folder:
             self.new_data.replace(folder)
         key_file(self.new_data).replace(key_file(self.data))
 
@@ -123,12 +123,8 @@ def key_file(shards: Path) -> Path:
 
 def remove_shards(shards: Path) -> None:
     remove(key_file(shards))
-    if not shards.exists():
-        return
-    from textent_dist.corpus.prepare import PREPARED
-
     # The manifest goes last, so that what a kill leaves is still known as a data set.
-    _remove_matches(shards, (*PREPARED.owned, *PREPARED.checked, PREPARED.file))
+    _remove_matches(shards, (*DATASET.owned, *DATASET.checked, READING, DATASET.file))
 
 
 def _remove_matches(folder: Path, patterns: Iterable[str]) -> None:
