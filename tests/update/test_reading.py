@@ -34,7 +34,7 @@ def test_what_was_excluded_stays_out(kb, tmp_path, route):
         inputs = prepare([inputs], tmp_path / "again", corpus).location
     model = quick_train(inputs, tmp_path / "model", options=options).path
     if route == "train --from":
-        model = quick_train(write_note(tmp_path / "more", "Page 1"), tmp_path / "next", previous=model).path
+        model = quick_train(kb, tmp_path / "next", previous=model).path
     model = model.rename(tmp_path / "moved")
     write_note(kb, "New")
     for arguments in ([], ["--full"], ["--full"]):
@@ -47,6 +47,12 @@ def test_training_on_reads_as_the_model_did(kb, tmp_path):
     assert continued_reading(model, [str(kb)], ReadOptions(), None) == (PRIVATE, "titles")
     shards = prepare([kb], tmp_path / "data", load_config().corpus).location
     assert continued_reading(model, [shards], ReadOptions(), None) == (ReadOptions(), None)
+
+
+def test_the_command_trains_on_without_what_was_excluded(kb, tmp_path, textent):
+    model = quick_train(kb, tmp_path / "model", options=PRIVATE).path
+    textent("train", kb, "--from", model, "--out", tmp_path / "next", "--set", "model.dim=16")
+    assert SECRET not in TextEnt.load(tmp_path / "next")
 
 
 def test_patterns_to_exclude_add_up_until_they_are_cleared(kb, tmp_path):

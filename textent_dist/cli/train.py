@@ -48,6 +48,11 @@ def train(
     from textent_dist.pipeline.run import run_job
     from textent_dist.runtime.parallel import Workers
 
+    if previous:
+        from textent_dist.cli.update import typed_options
+        from textent_dist.update.continuation import continued_reading
+
+        reading, add_links = continued_reading(previous, inputs, typed_options(context, reading), add_links)
     job = Job(
         inputs,
         out,

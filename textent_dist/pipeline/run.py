@@ -74,6 +74,11 @@ def train(
         options=options,
         workers=workers,
     )
+    if job.previous:
+        from textent_dist.update.continuation import continued_reading
+
+        options, add_links = continued_reading(job.previous, job.inputs, job.options, job.add_links)
+        job = replace(job, options=options, add_links=add_links)
     run_job(job)
     return TextEnt.load(job.out)
 
