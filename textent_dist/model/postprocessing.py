@@ -1,7 +1,7 @@
 """How a model's saved vectors relate to those that training produced.
 
 After training, each entity's vector is rebuilt so that its topic stands out, and the encoder gets a linear map that
-restores the trained scores (`training/postprocessing.py` fits both). The maps are saved with the model, so that they
+restores the trained scores (`model/postprocessing_fit.py` fits both). The maps are saved with the model, so that they
 can be undone for comparing texts, and applied to pages that come later.
 
 Throughout, d is the model's dimension, a *target* is an entity's vector as training sees it, and `entities` are the

@@ -18,6 +18,7 @@ from textent_dist.io.contents import release_pages
 from textent_dist.io.tensors import Pieces, open_tensors
 from textent_dist.kernels.step import Step
 from textent_dist.model.encoder import Encoder
+from textent_dist.model.postprocessing_fit import postprocess
 from textent_dist.model.replacing import copy_monitors, keep_record, records_folder, writing_model
 from textent_dist.model.store import CHANGES, MONITORS, write_model
 from textent_dist.runtime.errors import UserError
@@ -25,7 +26,6 @@ from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS
 from textent_dist.training.config import Config
 from textent_dist.training.loop import Monitor
-from textent_dist.training.postprocessing import postprocess
 from textent_dist.training.ranks import Ranks
 from textent_dist.training.records import DIVERGED, Summary
 from textent_dist.training.sharding import join_shards, shard_paths, write_shard

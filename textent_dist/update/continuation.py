@@ -25,11 +25,11 @@ from textent_dist.io.cache_keys import cache_key
 from textent_dist.io.tensors import Pieces
 from textent_dist.model import TextEnt
 from textent_dist.model.postprocessing import typical_length
+from textent_dist.model.postprocessing_fit import mapped_encoder
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.training.config import Config
 from textent_dist.training.init.cache import cached_start
-from textent_dist.training.postprocessing import mapped_encoder
 from textent_dist.training.terms import product, term_matrix
 from textent_dist.update.changes import Changes, listed, merge, pages_of, with_pages
 from textent_dist.update.losses import refuse_large_loss

@@ -6,7 +6,7 @@ from textent_dist.arrays.ragged import offsets_of, owners
 from textent_dist.corpus.block import Block
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.model import TextEnt
-from textent_dist.training.postprocessing import document_directions
+from textent_dist.model.postprocessing_fit import document_directions
 from textent_dist.training.recipe import FinishConfig
 from textent_dist.training.sections import ModelConfig
 

@@ -9,8 +9,8 @@ from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import join_blocks
 from textent_dist.evaluation.retrieval import rank_metrics
 from textent_dist.io.tensors import Pieces
+from textent_dist.model.postprocessing_fit import postprocess
 from textent_dist.training import terms
-from textent_dist.training.postprocessing import postprocess
 from textent_dist.update.placement import Placer
 
 
