@@ -108,7 +108,7 @@ def test_a_beir_corpus_trains_as_it_is(tmp_path, name):
     write_jsonl(write_files(tmp_path / "sets/tea", rest) / "corpus.jsonl", BEIR)
     data = prepared(tmp_path / name, tmp_path / "data")
     assert [data.vocabulary.find_target(str(record["_id"])) for record in BEIR] == [0, 1, 2, 3, 4]
-    assert data.documents == 5
+    assert (data.documents, data.summary["problems"]) == (5, 0)
     assert [page.text for page in source_documents(data)][1:4] == ["Tea\na drink", "Tea\na meal", "no title"]
 
 

@@ -14,7 +14,8 @@ from textent_dist.io.files import read_rows
 from textent_dist.runtime.errors import UserError
 
 _NATIVE_KEYS = {"id", "links", "redirect", "lead_end", "aliases", "url"}
-# A look-up tries titles before ids, so the title 1984 would hide the record with that id. The other kind is dropped.
+# A look-up tries titles before ids, so the title 1984 would hide the record with that id.
+# `prepare` would leave out a disambiguation page.
 _MISLEADING_TITLE = re.compile(r"[^\s\d]*+\d\S*+|.*\(disambiguation\)")
 
 
@@ -35,6 +36,8 @@ def beir_parts(path: Path) -> Iterator[Part]:
 
 
 def _read(chunk: Chunk) -> Iterator[Document]:
+    # Passages share their article's title, which is no problem to report. `prepare` renames the few across chunks.
+    taken: set[str] = set()
     for place, row in chunk_rows(chunk, ["_id", "text"]):
         key = cell_text(row["_id"], "_id", place).strip()
         title = " ".join(cell_text(row.get("title"), "title", place).split())
@@ -43,6 +46,8 @@ def _read(chunk: Chunk) -> Iterator[Document]:
             raise UserError(f"{place}: the _id is empty; give every record one")
         if title:  # BEIR's texts do not repeat their titles, and every system reads both
             text = f"{title}\n{text}"
-        if title != key and _MISLEADING_TITLE.fullmatch(title):
+        if title in taken or (title != key and _MISLEADING_TITLE.fullmatch(title)):
             title = f"{title} ({key})"
+        elif title:
+            taken.add(title)
         yield Document(title or key, text, id=key, place=place)
