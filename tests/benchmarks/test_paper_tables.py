@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from tests.evaluation.world import TITLES, TOPICS, labelled_rows, write_tsv
+from tests.evaluation.world import TITLES, TOPICS, labelled_rows, write_tsv, write_world
 from tests.isolation import ROOT
 
 NIF = "http://persistence.uni-leipzig.org/nlp2rdf/ontologies/nif-core#"
@@ -47,6 +47,11 @@ def write_dump(path):
         for title, links, words in pages()
     )
     path.write_text(f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.10/">\n{"".join(xml)}</mediawiki>\n')
+
+
+@pytest.fixture
+def world(tmp_path):
+    return write_world(tmp_path)
 
 
 @pytest.fixture
