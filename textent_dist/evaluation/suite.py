@@ -105,7 +105,7 @@ def _add_task(
         return
     content["comparisons"].setdefault(kind, {})[name] = compare(task, scored)
     for model, reason in reasons.items():
-        log.warning("%s skips [%s.%s]: %s", model, kind, name, reason)
+        log.info("%s skips [%s.%s]: %s", model, kind, name, reason)
         content[_SKIPPED].append({"kind": kind, "task": name, "model": model, "reason": reason})
     if isinstance(task, Typing | Retrieval):
         for model, runs in scored.items():
