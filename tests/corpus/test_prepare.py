@@ -63,7 +63,8 @@ def test_the_default_keeps_every_article_word_and_link(corpus):
 
 
 def test_each_filter_accounts_for_what_it_removes(corpus):
-    data = prepared(corpus, settings={"min_inlinks": 1, "min_word_count": 3, "min_entity_count": 2, "max_words": 9})
+    filters = {"min_inlinks": 1, "min_word_count": 3, "min_entity_count": 2, "max_words": 9, "truncate": True}
+    data = prepared(corpus, settings=filters)
     assert list(data.vocabulary.targets) == ["Ringed Saturn", "Planet"]
     assert seen(data, "Ringed Saturn") == ("is a is a", ["Ringed Saturn", "Planet", "Planet"])
     assert whole(data).link_positions[:3].tolist() == [0, 2, 4]
@@ -75,7 +76,7 @@ def test_each_filter_accounts_for_what_it_removes(corpus):
 def test_introduction_truncation_and_case(corpus):
     data = prepared(corpus, settings={"lead_only": True, "lowercase": False})
     assert seen(data, "Ringed Saturn") == ("Saturn is rare a planet", ["Ringed Saturn", "Planet"])
-    assert seen(prepared(corpus, settings={"max_entities": 1}), "Planet")[1] == ["Ringed Saturn"]
+    assert seen(prepared(corpus, settings={"max_entities": 1, "truncate": True}), "Planet")[1] == ["Ringed Saturn"]
 
 
 def test_a_link_to_itself_is_no_inlink_and_the_whitelist_needs_none(corpus, tmp_path):
@@ -134,7 +135,8 @@ def test_shards_do_not_depend_on_where_the_input_is_cut(tmp_path, monkeypatch):
 
 
 def test_the_commands(corpus, tmp_path, textent):
-    result = textent("prepare", corpus, "--out", tmp_path / "data", "--set", "corpus.max_words=9", "--json")
+    truncation = "--set", "corpus.max_words=9", "--set", "corpus.truncate=true"
+    result = textent("prepare", corpus, "--out", tmp_path / "data", *truncation, "--json")
     assert json.loads(result.stdout)["documents"] == {"read": 4, "kept": 3, "redirects": 1}
     assert "1 beyond corpus.max_words = 9" in result.stderr
     assert "--overwrite" in textent("prepare", corpus, "--out", tmp_path / "data", fails=True).stderr

@@ -52,6 +52,7 @@ def test_shards_hold_records_and_give_pages(tmp_path, monkeypatch):
     assert records.targets.tolist() == [2] * 5 + [3] * 5
     assert np.diff(records.word_offsets).max() == 10 and np.diff(records.link_offsets).max() == 3
     assert lists(whole(data)) == lists(whole(prepared(corpus, tmp_path / "uncut")))
+    assert not any(count for kind in ("words", "links") for count in data.summary[kind]["removed"].values())
     document = inspect_dataset(data, "T3")["document"]
     assert "last3" in document["words"] and len(document["entities"]) == 8
     cut = prepared(corpus, tmp_path / "cut", WHOLE_PAGES | {"truncate": True})

@@ -18,6 +18,7 @@ from textent_dist.runtime.parallel import Workers
 
 NAMES = ["Bär", "Bar", "Zürich", "C++", "C#", "AT&T", "AC/DC", "US Navy", "St. Louis", "E-mail", "New York", "York"]
 NAMES += ["Москва", "Αθήνα", "भारत", "東京", "東京都", "猫", "กรุงเทพ", "서울", "القاهرة", "İstanbul", "1984"]
+NAMES += ["الإسكندرية", "Łódź", "Işık", "O'Brien", "Hawaiʻi"]
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +62,9 @@ def test_entities_keep_their_id_url_and_aliases(science):
         ("東京都の猫と東京の犬", {"東京都": "東京都", "猫": "猫", "東京": "東京"}),
         ("ฉันอยู่ที่กรุงเทพวันนี้", {"กรุงเทพ": "กรุงเทพ"}),
         ("서울은 크다, 무서울까", {"서울": "서울"}),
+        ("في الاسكندرية", {"الاسكندرية": "الإسكندرية"}),
+        ("to Lodz, and IŞIK", {"Lodz": "Łódź", "IŞIK": "Işık"}),
+        ("with OʼBrien in Hawai'i", {"OʼBrien": "O'Brien", "Hawai'i": "Hawaiʻi"}),
         ("في القَاهِرَة", {"القَاهِرَة": "القاهرة"}),
     ],
 )

@@ -15,7 +15,6 @@ from textent_dist import TextEnt
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.model.approximate import build_index
 from textent_dist.model.card import model_card
-from textent_dist.model.names import fold
 from textent_dist.model.store import MODEL
 from textent_dist.update import update
 
@@ -33,7 +32,8 @@ def uploaded(folder):
 def assert_unpublished(folder, *secrets):
     published = uploaded(folder)
     for secret in map(str, secrets):
-        assert secret.encode() not in published and fold(secret).encode("utf-16-le") not in published, secret
+        name_key = "".join(filter(str.isalnum, secret.lower()))
+        assert secret.encode() not in published and name_key.encode("utf-16-le") not in published, secret
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The `[corpus]` section: the tokenizer, filters and the length of records."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
 from textent_dist.corpus.languages import AUTOMATIC, LANGUAGES, NO_LANGUAGE
 from textent_dist.runtime.settings import require
@@ -64,8 +64,9 @@ class CorpusConfig:
         stemmed = flexible and self.language != AUTOMATIC
         return Tokenizer(self.lowercase, flexible, self.language if stemmed else NO_LANGUAGE)
 
-    def with_tokenizer(self, tokenizer: "Tokenizer") -> Self:
-        """These settings, but reading words as a model's tokenizer does."""
-        if not tokenizer.flexible:
-            return replace(self, lowercase=tokenizer.lowercase, tokenizer="plain")
-        return replace(self, lowercase=tokenizer.lowercase, tokenizer="flexible", language=tokenizer.language)
+
+def tokenizer_keys(tokenizer: "Tokenizer") -> dict[str, Any]:
+    """The values of `[corpus]` that read a corpus as a model's tokenizer does."""
+    if tokenizer.flexible:
+        return {"lowercase": tokenizer.lowercase, "tokenizer": "flexible", "language": tokenizer.language}
+    return {"lowercase": tokenizer.lowercase, "tokenizer": "plain"}

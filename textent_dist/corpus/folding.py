@@ -28,5 +28,10 @@ def fold(text: str) -> str:
     return normalize("NFC", _VARIANTS.sub(_plain, bare))
 
 
+def without_marks(text: str) -> str:
+    """Without accents and optional vowel marks, and otherwise the same."""
+    return normalize("NFC", _OPTIONAL_MARKS.sub("", normalize("NFD", text)))
+
+
 def _plain(variant: re.Match[str]) -> str:
     return _PLAIN.get(variant[0]) or str(unicodedata.decimal(variant[0]))

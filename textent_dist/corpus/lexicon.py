@@ -60,7 +60,7 @@ class Lexicon(StringTable):
         return cls(Strings.from_tensors(tensors, prefix), stems, forms, tensors[f"{prefix}.form_rows"], stemming)
 
     def tensors(self, prefix: str) -> dict[str, np.ndarray]:
-        tensors = Strings.tensors(self, prefix) | {f"{prefix}.form_rows": self.form_rows}
+        tensors = super().tensors(prefix) | {f"{prefix}.form_rows": self.form_rows}
         return tensors | self.stems.tensors(f"{prefix}.stems") | self.forms.tensors(f"{prefix}.forms")
 
     def find(self, string: str) -> int:

@@ -78,7 +78,8 @@ def prepare(
 def _job_key(sources: list[Source], options: ReadOptions, config: CorpusConfig, annotate: Annotate | None) -> str:
     """All that a tokenized part depends on."""
     files = [(source, file_stamp(source.path)) for source in sources]
-    settings = (DIGEST_VERSION, Path.cwd(), files, options, config.lowercase, config.lead_only, config.max_words)
+    reading_words = config.lowercase, config.tokenizer, config.lead_only, config.page_words
+    settings = (DIGEST_VERSION, Path.cwd(), files, options, reading_words)
     annotator = hashlib.sha256()
     if annotate:
         import cloudpickle

@@ -90,7 +90,7 @@ def count_kept(numbering: Numbering, blocks: list[BlockEntry]) -> dict[str, Any]
     for part, articles, _ in numbering.census.digests():
         kept = part.lengths[numbering.kept[articles]]
         whole, introduction = kept[:, 0::2], kept[:, 1::2]  # each [articles, 2]
-        truncated = np.minimum(introduction, [config.max_words, config.max_entities])
+        truncated = np.minimum(introduction, [config.page_words, config.page_entities])
         steps = part.lengths[:, 0::2], whole, introduction, truncated
         totals += np.column_stack([lengths.sum(0) for lengths in steps])
         redirects += int(part.redirects[0])

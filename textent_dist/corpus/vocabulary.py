@@ -1,9 +1,9 @@
 """The words, contextual entities and target entities that ids stand for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,15 +55,19 @@ class Vocabulary:
     @classmethod
     def load(cls, folder: Path) -> Self:
         with VOCABULARY.opening(folder) as header:
-            tensors = open_tensors(folder / TENSORS)
-            tokenizer = Tokenizer.from_json(header["tokenizer"])
-            return cls(
-                tokenizer,
-                tokenizer.load_words(tensors, "words"),
-                Entities.from_tensors(tensors, "contexts"),
-                Entities.from_tensors(tensors, "targets"),
-                *(tensors[name] for name in _ARRAYS),
-            )
+            return cls.from_stored(header, open_tensors(folder / TENSORS))
+
+    @classmethod
+    def from_stored(cls, header: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> Self:
+        """From the contents of the two files that `save` writes."""
+        tokenizer = Tokenizer.from_json(header["tokenizer"])
+        return cls(
+            tokenizer,
+            tokenizer.load_words(tensors, "words"),
+            Entities.from_tensors(tensors, "contexts"),
+            Entities.from_tensors(tensors, "targets"),
+            *(tensors[name] for name in _ARRAYS),
+        )
 
     def save(self, folder: Path) -> None:
         tensors = self.words.tensors("words") | {name: getattr(self, name) for name in _ARRAYS}

@@ -17,7 +17,7 @@ from textent_dist.linking.phrases import (
     Phrases,
     key_phrases,
     split_words,
-    without_accents,
+    typed_variants,
 )
 from textent_dist.linking.seen import text_digest
 from textent_dist.linking.spotting import ANCHOR, CASE, MAX_WORDS, find_matches, make_table
@@ -63,9 +63,9 @@ def make_anchors(spellings: Strings, uses: np.ndarray) -> Anchors:
     names = spellings.take(order[firsts])
 
     # "Bar" finds "Bär" only where no anchor is spelled "Bar", and "Bär" never finds "Bar".
-    plain = {number: bare for number, name in enumerate(names) if (bare := without_accents(name)) != name}
-    chunks += _keyed(iter(plain.values()))
-    owners = np.append(numbers, np.fromiter(plain, np.int32))
+    variants = [(number, variant) for number, name in enumerate(names) for variant in typed_variants(name)]
+    chunks += _keyed(variant for _, variant in variants)
+    owners = np.append(numbers, np.fromiter((number for number, _ in variants), np.int32))
     chunk_ends = np.cumsum([len(chunk.keys) for chunk in chunks])
     table = read_only(make_table(list(zip(np.split(owners, chunk_ends[:-1]), chunks, strict=True))))
 

@@ -15,6 +15,7 @@ from numba import njit, uint64
 
 from textent_dist.arrays.ragged import offsets_of
 from textent_dist.corpus.characters import (
+    APOSTROPHE_LETTERS,
     IDEOGRAPH,
     INVISIBLE,
     KIND_SHIFT,
@@ -27,6 +28,8 @@ from textent_dist.corpus.characters import (
     code_points,
     list_characters,
 )
+from textent_dist.corpus.folding import fold, without_marks
+from textent_dist.io.unicode import normalize
 from textent_dist.kernels.cpu.lanes import lean_kernel
 
 START, END, FLAGS = range(3)
@@ -40,7 +43,7 @@ _BEGUN, _JOINING, _SILENT, _KOREAN, _KOREAN_TAIL = (1 << bit for bit in range(6,
 _PLANE = 0x10000
 _DOT, _PLUS, _SHARP, _NEWLINE = map(ord, ".+#\n")
 _QUALIFIER = re.compile(r"(?<=\S)\s*[(（][^()（）]*[)）]\s*$")
-_ACCENT = re.compile("[\u0300-\u036f]")
+_APOSTROPHE = re.compile(f"['’{APOSTROPHE_LETTERS}]")
 _INNER_MARK = re.compile(r"(?<=[^\W\d_])[-‐‑/\\](?=\w)")
 
 
@@ -67,7 +70,7 @@ def split_words(text: str) -> Words:
     if unicodedata.is_normalized("NFC", text):
         return words
     # Composing moves offsets, so the composed text gives the keys and the caller's own gives the places.
-    composed = _split(unicodedata.normalize("NFC", text))
+    composed = _split(normalize("NFC", text))
     return Words(composed.keys, words.places) if len(composed.keys) == len(words.keys) else words
 
 
@@ -91,8 +94,15 @@ def without_qualifier(name: str) -> str:
     return _QUALIFIER.sub("", name) if name.endswith((")", "）")) else name
 
 
-def without_accents(name: str) -> str:
-    return name if name.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", name))
+def typed_variants(name: str) -> list[str]:
+    """Other ways to type a name that have other keys: without accents or hamza, or with another apostrophe."""
+    if name.isascii() and "'" not in name:
+        return []
+    # The Turkish dotless i has the capital I, which a key takes for i.
+    variants = [without_marks(name), fold(name), name.replace("ı", "i")]
+    if _APOSTROPHE.search(name):
+        variants += [_APOSTROPHE.sub("'", name), _APOSTROPHE.sub("'", fold(name)), _APOSTROPHE.sub("ʼ", name)]
+    return [variant for variant in dict.fromkeys(variants) if variant != name]
 
 
 @njit(inline="always")

@@ -38,7 +38,7 @@ model.encode(["any text"])
 
 ## Limits
 
-A text is a bag of its first {max_words} known words and {max_entities} entities: word order and negation are lost,
+A text is a bag of {limits}: word order and negation are lost,
 and words that the corpus lacks are ignored. The vectors reflect that corpus, its biases included, and its licence may
 apply to them.
 
@@ -63,8 +63,7 @@ _FIGURES = {
     "words": r"(?m)^\| *Words *\| *(\d[\d,]*)",
     "contexts": r"(?m)^\| *Contextual entities *\| *(\d[\d,]*)",
     "fingerprint": r"(?m)^\| *Fingerprint *\| *`?([0-9a-f]{16})",
-    "max_words": r"its\s+first\s+(\d[\d,]*)\s+known\s+words",
-    "max_entities": r"known\s+words\s+and\s+(\d[\d,]*)\s+entities",
+    "limits": r"bag\s+of\s+(its\s+(?:first\s+[\d,]+\s+)?known\s+words\s+and\s+(?:[\d,]+\s+)?entities)",
 }
 """Where each fact stands in a card, however the text around it was edited. The last group that matches is the fact."""
 _JSON_BLOCK = re.compile(r"(?ms)^```json\r?\n(\{.*?\})\r?\n```")
@@ -93,9 +92,11 @@ def refreshed_card(card: str, header: Mapping[str, Any]) -> str:
 
 def _facts(header: Mapping[str, Any]) -> dict[str, str]:
     model, corpus = header["config"]["model"], header["config"]["corpus"]
-    counts = {**header["counts"], "max_words": corpus["max_words"], "max_entities": corpus["max_entities"]}
     facts = {"variant": model["variant"], "dim": str(model["dim"]), "fingerprint": header["fingerprint"]}
-    facts |= {name: f"{count:,}" for name, count in counts.items()}
+    facts |= {name: f"{count:,}" for name, count in header["counts"].items()}
+    facts["limits"] = "its known words and entities"
+    if corpus.get("truncate", True):
+        facts["limits"] = f"its first {corpus['max_words']:,} known words and {corpus['max_entities']:,} entities"
     return facts | {name: json.dumps(header[name], indent=1, ensure_ascii=False) for name in _BLOCK_KEYS}
 
 

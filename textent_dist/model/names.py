@@ -4,7 +4,7 @@ Every title and alias is folded to a key. Keys are sorted by length and carry a 
 a look-up compares a few machine words for each key of a near length, and spells out only the keys that pass.
 """
 
-import unicodedata
+import re
 from collections.abc import Mapping
 from itertools import permutations
 from typing import Any
@@ -13,26 +13,38 @@ import numpy as np
 import regex
 
 from textent_dist.arrays.ragged import offsets_of, owners, read_only
+from textent_dist.corpus.characters import APOSTROPHE_LETTERS
 from textent_dist.corpus.entities import Entity
+from textent_dist.corpus.folding import fold
 from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.unicode import normalize
 from textent_dist.kernels.cpu.lanes import kernel
 
 MAX_KEY = 255
 MAX_REORDERED_WORDS = 3
 # Of the marks only accents go: the vowel signs of other scripts tell words apart.
 _NOISE = regex.compile(r"[^\p{L}\p{N}\p{M}\n]+|[\u0300-\u036f]+")
+_NOISE_BUT_SIGNS = regex.compile(rf"[^\p{{L}}\p{{N}}\p{{M}}\n+#]+|[{APOSTROPHE_LETTERS}]+")
+# All signs but those of C++, Notepad++ and C#. As in the tokenizer, GTK+ is GTK too.
+_LOOSE_SIGNS = re.compile(r"[+#](?<![^\W\d_]\+(?=\+))(?<![^\W\d_]\+\+)(?<!\b[^\W\d_][+#](?!\w))")
 _QUALIFIER = regex.compile(r" \([^()]*\)$")
 _ARRAYS = ("name_letters", "name_offsets", "name_pairs", "name_lengths")
 
 
-def fold(name: str) -> str:
+def _plain_key(name: str) -> str:
     """Line ends stay, so that many names can be folded as one text. Spaces go first: each match costs far more."""
-    return _NOISE.sub("", unicodedata.normalize("NFKD", name.casefold()).replace(" ", ""))
+    return _NOISE.sub("", normalize("NFKD", name.casefold()).replace(" ", ""))
+
+
+def _flexible_key(name: str) -> str:
+    """Likewise, but folded as the flexible tokenizer folds words. Korean is by letters, so a typo is one edit."""
+    folded = normalize("NFD", fold(name).casefold()).replace("♯", "#")
+    return _NOISE_BUT_SIGNS.sub("", _LOOSE_SIGNS.sub("", folded).replace(" ", ""))
 
 
 def same_but_for_case(name: str, entity: Entity) -> bool:
     def plain(text: str) -> list[str]:
-        return unicodedata.normalize("NFC", text.lower()).replace("_", " ").split()
+        return normalize("NFC", text.lower()).replace("_", " ").split()
 
     return plain(name) in map(plain, [entity.title, *entity.aliases])
 
@@ -45,7 +57,8 @@ def index_names(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
     qualified = [row for row, name in enumerate(names) if name.endswith(")")]
     names = [*names, *(_QUALIFIER.sub("", names[row]) for row in qualified)]
     targets = np.concatenate([targets, targets[qualified]])
-    keys = fold("\n".join(name.replace("\n", " ") for name in names)).split("\n")[: len(names)]
+    key = _flexible_key if vocabulary.tokenizer.flexible else _plain_key
+    keys = key("\n".join(name.replace("\n", " ") for name in names)).split("\n")[: len(names)]
     lengths = np.fromiter(map(len, keys), np.int64, len(keys))
     order = np.argsort(lengths, kind="stable")
     order = order[(lengths[order] > 0) & (lengths[order] <= MAX_KEY)]
@@ -61,19 +74,21 @@ def index_names(vocabulary: Vocabulary) -> dict[str, np.ndarray]:
 
 
 class Names:
-    def __init__(self, index: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, index: Mapping[str, np.ndarray], flexible: bool = False) -> None:
+        """`flexible` says which tokenizer the index's vocabulary has."""
+        self.key = _flexible_key if flexible else _plain_key
         self._arrays: Any = [read_only(index[name]) for name in _ARRAYS]
         self._targets = index["name_targets"]
 
     def match(self, query: str, misspelt: bool) -> list[int]:
         """The entities that `query` names. Without an unknown word in it, only a long name may be a letter off."""
         words = query.split()
-        key = fold("".join(words))
+        key = self.key(" ".join(words))
         edits = (len(key) >= 10) + (misspelt and len(key) >= 5)
         targets, distances = self.within(key, edits)
         if 0 not in distances and 1 < len(words) <= MAX_REORDERED_WORDS:
             for order in list(permutations(words))[1:]:
-                if reordered := self.within(fold("".join(order)), 0)[0]:
+                if reordered := self.within(self.key(" ".join(order)), 0)[0]:
                     return reordered
         return [target for target, distance in zip(targets, distances, strict=True) if distance == distances[0]]
 
@@ -157,13 +172,19 @@ def _starting(
 
 
 @kernel
+def _is_exact(letter: int) -> bool:
+    """A digit, + or # is never a typo: Apollo 12 is not Apollo 11, and Visual C# is not Visual C."""
+    return 48 <= letter <= 57 or letter in (35, 43)
+
+
+@kernel
 def _distance(left: np.ndarray, right: np.ndarray) -> int:
-    """Insertions, deletions, changes and swaps of neighbours. A digit is never a typo: Apollo 12 is not Apollo 11."""
+    """Insertions, deletions, changes and swaps of neighbours."""
     costs = np.zeros((len(left) + 1, len(right) + 1), np.int64)
     for i in range(len(left) + 1):
         for j in range(len(right) + 1):
-            delete = MAX_KEY if i and 48 <= left[i - 1] <= 57 else 1
-            insert = MAX_KEY if j and 48 <= right[j - 1] <= 57 else 1
+            delete = MAX_KEY if i and _is_exact(left[i - 1]) else 1
+            insert = MAX_KEY if j and _is_exact(right[j - 1]) else 1
             if i and j:
                 change = max(delete, insert)
                 cost = costs[i - 1, j - 1] + (0 if left[i - 1] == right[j - 1] else change)

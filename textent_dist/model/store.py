@@ -3,17 +3,13 @@
 import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
-from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus import vocabulary as vocabularies
-from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.checksums import damaged, describe_files
 from textent_dist.io.contents import VerifiedFiles
@@ -184,10 +180,4 @@ def _vocabulary(files: VerifiedFiles) -> Vocabulary:
     settings, arrays = (f"{VOCABULARY}/{name}" for name in (vocabularies.VOCABULARY.file, vocabularies.TENSORS))
     header = vocabularies.VOCABULARY.parse(files.contents[settings].tobytes(), str(files.folder / settings))
     tensors = parse_tensors(files.contents[arrays], files.folder / arrays)
-    return Vocabulary(
-        tokenizer=Tokenizer.from_json(header["tokenizer"]),
-        words=StringTable.from_tensors(tensors, "words"),
-        context_entities=Entities.from_tensors(tensors, "contexts"),
-        target_entities=Entities.from_tensors(tensors, "targets"),
-        **{field.name: tensors[field.name] for field in fields(Vocabulary) if field.type is np.ndarray},
-    )
+    return Vocabulary.from_stored(header, tensors)

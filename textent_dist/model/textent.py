@@ -15,7 +15,7 @@ from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.model.approximate import ApproximateIndex, open_index
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.hub import locate
-from textent_dist.model.names import Names, fold, index_names, same_but_for_case
+from textent_dist.model.names import Names, index_names, same_but_for_case
 from textent_dist.model.nearest import Directions
 from textent_dist.model.postprocessing import PostProcessing, postprocessing_of
 from textent_dist.model.results import Hit, Results
@@ -62,7 +62,8 @@ class TextEnt:
         model = cls(stored.vocabulary, stored.tables, stored.config)
         model.path, model.stored, model.encoder = folder.resolve(), stored, stored.encoder
         model.summary, model.fingerprint = stored.summary, stored.fingerprint
-        model.directions, model._names = Directions(model.entity_vectors, stored.derived), Names(stored.derived)
+        model.directions = Directions(model.entity_vectors, stored.derived)
+        model._names = Names(stored.derived, stored.vocabulary.tokenizer.flexible)
         if approximate:
             model._index = open_index(stored)
         return model
@@ -182,7 +183,7 @@ class TextEnt:
         """The row of a title in any spelling, an alias or redirect, an id or a URL. KeyError names near titles."""
         if (row := self._find(name)) is not None:
             return row
-        key = fold(name)
+        key = self._names.key(name)
         near = self._names.within(key, min(len(key) // 3, 3))[0][:3] or self._names.starting(key, 3)
         near += self._nearest(self.encode([name]), 3)[0]
         titles = [repr(self.vocabulary.targets[row]) for row in dict.fromkeys(near)][:3]
@@ -249,7 +250,7 @@ class TextEnt:
         """The titles of entities with a name that begins with `prefix`, shortest first."""
         require(k >= 1, "k", k, "1 or more")
         self._check_files()
-        return [self.vocabulary.targets[row] for row in self._names.starting(fold(prefix), k)]
+        return [self.vocabulary.targets[row] for row in self._names.starting(self._names.key(prefix), k)]
 
     def explain(self, text: str, name: str) -> list[tuple[str, float]]:
         """Each known word's share of the cosine of a text and an entity, largest first. The shares add up to it."""
@@ -288,7 +289,7 @@ class TextEnt:
 
     @cached_property
     def _names(self) -> Names:
-        return Names(index_names(self.vocabulary))
+        return Names(index_names(self.vocabulary), self.vocabulary.tokenizer.flexible)
 
     def _check_files(self) -> None:
         """Call before reading the tables: a mapped file that was written over gives wrong answers, or SIGBUS."""
@@ -299,9 +300,8 @@ class TextEnt:
         self._check_files()
         if (row := self.vocabulary.find_target(name)) is not None:
             return row
-        rows = [
-            row for row in self._names.within(fold(name), 0)[0] if same_but_for_case(name, self.vocabulary.entity(row))
-        ]
+        alike, _ = self._names.within(self._names.key(name), 0)
+        rows = [row for row in alike if same_but_for_case(name, self.vocabulary.entity(row))]
         return rows[0] if len(rows) == 1 else None
 
     def _vector(self, query: str | np.ndarray) -> np.ndarray:

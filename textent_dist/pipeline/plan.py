@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from textent_dist.corpus.config import CorpusConfig
+from textent_dist.corpus.config import CorpusConfig, tokenizer_keys
+from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.settings import flatten
 from textent_dist.training.checkpoints import Checkpoint, Provenance
@@ -28,6 +29,8 @@ class Facts:
     """If the input is prepared shards, their corpus settings."""
     data: Mapping[str, Any] = field(default_factory=dict)
     """What identifies the shards and the model of `--from`."""
+    previous_tokenizer: Tokenizer | None = None
+    """That of the model of `--from`, which reads the new corpus too."""
     previous_finish: FinishConfig | None = None
     """The post-processing of the model of `--from`, which the new model keeps."""
 
@@ -61,7 +64,8 @@ class Plan:
 
 def make_plan(settings: Settings, facts: Facts, overwrite: bool) -> Plan:
     """Resume if nothing has changed. Otherwise start anew if `overwrite` replaces a finished run, or else refuse."""
-    settings = replace(settings, chosen={**settings.chosen, **_fixed_values(facts)})
+    user_keys = settings.chosen.keys() - _fixed_values(facts).keys()
+    settings = replace(settings, chosen={**_tokenizer_values(facts), **settings.chosen, **_fixed_values(facts)})
     anew, checkpoint = Plan(settings, facts.data), facts.checkpoint
     if checkpoint is None:
         return anew
@@ -71,7 +75,7 @@ def make_plan(settings: Settings, facts: Facts, overwrite: bool) -> Plan:
 
     spectral = checkpoint.provenance.identity.get(SPECTRAL, True)
     resumed = Plan(_with_recipe_of(checkpoint, settings), facts.data, checkpoint, spectral)
-    changes = _changes(checkpoint, resumed, user_keys=settings.chosen.keys() - _fixed_values(facts).keys())
+    changes = _changes(checkpoint, resumed, user_keys)
     if not changes:
         return replace(resumed, note=_describe_old_defaults(resumed.config, settings.config(spectral)))
     if replaceable:
@@ -86,6 +90,11 @@ def _fixed_values(facts: Facts) -> dict[str, Any]:
     """The config keys that the inputs decide, whatever the recipe says."""
     sections = {"corpus": facts.prepared_with, "finish": facts.previous_finish}
     return flatten({name: asdict(section) for name, section in sections.items() if section})
+
+
+def _tokenizer_values(facts: Facts) -> dict[str, Any]:
+    """The config keys that the model of `--from` decides, unless the user gives others, which are then refused."""
+    return flatten({"corpus": tokenizer_keys(facts.previous_tokenizer)}) if facts.previous_tokenizer else {}
 
 
 def _with_recipe_of(checkpoint: Checkpoint, settings: Settings) -> Settings:

@@ -47,14 +47,19 @@ def survey(
     """Plan once without the shards, so that a changed setting is refused before hours of preparing, and once with."""
     config = settings.config()
     prepared = ranks.run_on_all(lambda: _open_if_prepared(job, config))
+    previous = ranks.run_on_all(lambda: TextEnt.load(job.previous) if job.previous else None)
     facts = Facts(
         checkpoint=checkpoint,
         changed_init_file=ranks.run_on_rank0(lambda: _changed_init_file(config, checkpoint)),
         prepared_with=prepared.config if prepared else None,
+        previous_tokenizer=previous.vocabulary.tokenizer if previous is not None else None,
     )
     draft = make_plan(settings, facts, job.overwrite)
 
-    previous = ranks.run_on_all(lambda: _open_previous(job, draft.config))
+    if previous is not None:
+        from textent_dist.update.continuation import check_previous
+
+        ranks.run_on_all(lambda: check_previous(previous, draft.config))
     if prepared:
         inputs = ranks.run_on_all(lambda: with_previous(prepared, previous, {}))
     else:
@@ -97,14 +102,6 @@ def _changed_init_file(config: Config, checkpoint: Checkpoint | None) -> str | N
             if file.exists() and file.stat().st_mtime_ns > saved:
                 return str(file)
     return None
-
-
-def _open_previous(job: Job, config: Config) -> TextEnt | None:
-    if not job.previous:
-        return None
-    from textent_dist.update.continuation import open_previous
-
-    return open_previous(job.previous, config)
 
 
 def _prepare(job: Job, plan: Plan, work: Work) -> tuple[str, Dumps]:

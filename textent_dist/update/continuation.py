@@ -6,17 +6,20 @@ and redone afterwards, so entities outside the new corpus stay comparable with t
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from textent_dist.arrays.chunks import CHUNK_ROWS, row_chunks
-from textent_dist.arrays.strings import Strings, StringTable
+from textent_dist.arrays.strings import Strings
 from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import Block
+from textent_dist.corpus.config import tokenizer_keys
 from textent_dist.corpus.entities import Entities
+from textent_dist.corpus.languages import AUTOMATIC
+from textent_dist.corpus.lexicon import join_words
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.shards import Dataset, is_dataset
@@ -28,6 +31,7 @@ from textent_dist.model.postprocessing import typical_length
 from textent_dist.model.postprocessing_fit import mapped_encoder
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
+from textent_dist.runtime.settings import flatten
 from textent_dist.training.config import Config
 from textent_dist.training.init.cache import cached_start
 from textent_dist.training.terms import product, term_matrix
@@ -39,14 +43,17 @@ from textent_dist.update.source import remembered_reading
 Tables = dict[str, np.ndarray | Pieces]
 
 
-def open_previous(source: str | Path, config: Config) -> TextEnt:
-    """The model to continue from, if `config` fits it."""
-    previous = TextEnt.load(source)
-    for section, key in (("model", "variant"), ("model", "dim"), ("corpus", "lowercase")):
-        if (then := previous.config[section][key]) != (now := getattr(getattr(config, section), key)):
-            remedy = f"add --set {section}.{key}={str(then).lower()}"
-            raise UserError(f"{source} has {section}.{key}={then}, and this run has {now}; {remedy}")
-    return previous
+def check_previous(previous: TextEnt, config: Config) -> None:
+    """Refuse to continue from a model that `config` does not fit. An automatic language is checked once it is known."""
+    fixed = {"model": {key: previous.config["model"][key] for key in ("variant", "dim")}}
+    fixed["corpus"] = tokenizer_keys(previous.vocabulary.tokenizer)
+    wanted = flatten(asdict(config))
+    for key, then in flatten(fixed).items():
+        if wanted[key] not in (then, AUTOMATIC):
+            remedy = f"add --set {key}={str(then).lower()}"
+            if key.startswith("corpus."):
+                remedy = f"read the corpus, in `train` or `prepare`, with --set {key}={str(then).lower()}"
+            raise UserError(f"{previous.path} has {key}={then}, and this run has {wanted[key]}; {remedy}")
 
 
 def continued_reading(
@@ -65,6 +72,11 @@ class Continuation:
         assert previous.stored is not None
         self.previous, self._place = previous, Placer(previous, data.vocabulary)
         old, new = previous.vocabulary, data.vocabulary
+        if (language := old.tokenizer.language) != new.tokenizer.language:
+            raise UserError(
+                f"{previous.path} stems its words as {language}, and {data.location} as {new.tokenizer.language}; "
+                f"read the corpus, in `train` or `prepare`, with --set corpus.language={language}"
+            )
         self.identity = cache_key(previous.stored.files.manifest)
         # The old words and contexts that the corpus lacks come after its own, so that the shards' ids hold.
         words, contexts = (
@@ -202,7 +214,7 @@ def _grown(old: Vocabulary, new: Vocabulary, words: np.ndarray, contexts: np.nda
     entities = [*listed(new.context_entities), *(former[row] for row in contexts[len(new.contexts) :])]
     return replace(
         new,
-        words=StringTable.of(Strings.join([new.words, old.words.take(words[len(new.words) :])])),
+        words=join_words(new.words, old.words, words),
         context_entities=Entities.from_list(entities, bool(new.context_entities.case_sensitive[0])),
         **counts,  # type: ignore[arg-type]
     )

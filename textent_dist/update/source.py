@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from textent_dist.arrays.strings import Strings
-from textent_dist.corpus.config import CorpusConfig
+from textent_dist.corpus.config import CorpusConfig, tokenizer_keys
 from textent_dist.corpus.prepare import prepare
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.reading import Reading, given_options, title_key
@@ -91,7 +91,7 @@ def _corpus_config(
     whitelist = scratch / "whitelist.jsonl"
     whitelist.write_text("".join(json.dumps({"title": title}) + "\n" for title in reading.whitelist))
     corpus = replace(
-        CorpusConfig(**model.config["corpus"]),
+        CorpusConfig(**model.config["corpus"] | tokenizer_keys(model.vocabulary.tokenizer)),
         min_word_count=1,  # the model's vocabulary has decided which words and entities count
         min_entity_count=1,
         holdout=0,
