@@ -43,8 +43,9 @@ class Classifier:
         folder = Path(folder)
         with CLASSIFIER.opening(folder) as header:
             tensors = open_tensors(folder / TENSORS)
-            words, entities = (StringTable.from_tensors(tensors, name) for name in ("words", "entities"))
-            bagger = Bagger(Tokenizer.from_json(header["tokenizer"]), words, entities)
+            tokenizer = Tokenizer.from_json(header["tokenizer"])
+            words, entities = tokenizer.load_words(tensors, "words"), StringTable.from_tensors(tensors, "entities")
+            bagger = Bagger(tokenizer, words, entities)
             id_weights, scores, bias = (np.array(tensors[name]) for name in ("id_weights", "scores", "bias"))
             if scores.shape != (len(bagger), len(header["classes"])):
                 raise ValueError("its files belong to different classifiers")
