@@ -39,7 +39,7 @@ AT_SCALE = {"dim": 300, "words": 5000, "entities": 3000, "targets": 9000, "longe
 
 def run_without_interpreter(*arguments):
     environment = {**os.environ, "TRITON_INTERPRET": "0"}
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     return subprocess.run([sys.executable, *arguments], cwd=root, env=environment, capture_output=True, text=True)
 
 
