@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus.tokenizer import Tokenizer
 
 FLEXIBLE = Tokenizer(flexible=True)
@@ -55,6 +56,18 @@ def test_words_and_spans_match_the_oracle(text):
     assert [text[start:end] for start, end in spans] == expected
     assert [end for _, end in spans] == sorted(end for _, end in spans)
     assert len(spans) <= 2 * len(text)  # the room that the kernel is given
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.lists(st.text("abB -_.東京", max_size=12), max_size=3))
+def test_a_known_identifier_hides_its_parts(texts):
+    known = sorted({word for text in texts for word in FLEXIBLE.words(text)})[::2]
+    offsets, ids = FLEXIBLE.ids(texts, StringTable.of(known), parts=False)
+    for text, first, end in zip(texts, offsets, offsets[1:], strict=False):
+        pairs = zip(FLEXIBLE.words(text), FLEXIBLE.spans(text).tolist(), strict=True)
+        found = [(word, set(range(*span))) for word, span in pairs if word in known]
+        expected = [word for word, own in found if not (word.isascii() and any(own < other for _, other in found))]
+        assert [known[id] for id in ids[first:end]] == expected
 
 
 def test_a_long_identifier_gives_words_in_proportion():

@@ -124,11 +124,11 @@ def test_no_form_comes_from_a_page_that_was_left_out(tmp_path):
     assert set(data.vocabulary.words.forms) == {"a", "stores"}
 
 
-def test_a_large_catalogue_has_no_row_for_each_whole_title(tmp_path, monkeypatch):
+def test_a_large_corpus_has_no_row_for_a_hyphenated_word_of_one_page(tmp_path, monkeypatch):
     records = [article("lib-a", "needs lib-b"), article("lib-b"), article("lib-c")]
     corpus, flexible = write_jsonl(tmp_path / "c.jsonl", records), {"tokenizer": "flexible"}
     assert "lib-a" in prepared(corpus, settings=flexible).vocabulary.words
-    monkeypatch.setattr(numbering, "MOST_WHOLE_TITLES", 1)
+    monkeypatch.setattr(numbering, "MOST_RARE_HYPHENATED", 1)
     data = prepared(corpus, settings=flexible)
     assert " ".join(data.vocabulary.words.take(whole(data).title_words)) == "lib a lib b lib-b lib c"
 

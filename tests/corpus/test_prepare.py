@@ -154,12 +154,12 @@ def test_processes_ray_and_a_killed_run_give_the_same_bytes(tmp_path, textent):
     # This run stalls in the last part, so the kill cannot come too late.
     stalling = (
         "import time, pathlib; from tests.corpus.samples import *; from textent_dist.corpus import prepare as module\n"
-        "from textent_dist.runtime.parallel import Workers; real = module._digest_part\n"
-        "module._digest_part = lambda shared, part: time.sleep(600) if part.read.args[0].last else real(shared, part)\n"
+        "from textent_dist.runtime.parallel import Workers; real = module._tokenize_part\n"
+        "module._tokenize_part = lambda job, part: time.sleep(600) if part.read.args[0].last else real(job, part)\n"
         f"prepared(pathlib.Path({str(corpus)!r}), pathlib.Path({str(tmp_path / 'killed')!r}), workers=Workers(1))"
     )
     with subprocess.Popen([sys.executable, "-c", stalling]) as process:
-        while not list(tmp_path.glob(".killed.parts/*/000001.digest")) and process.poll() is None:
+        while not list(tmp_path.glob(".killed.parts/*/000001.tokenized")) and process.poll() is None:
             time.sleep(0.05)
         second = textent("prepare", corpus, "--out", tmp_path / "killed", fails=True)
         process.kill()

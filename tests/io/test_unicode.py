@@ -1,4 +1,6 @@
+import re
 import unicodedata
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -28,3 +30,9 @@ def test_the_insertion_sort_is_left_nothing_to_move(monkeypatch, form, marks):
 
     monkeypatch.setattr(unicode, "unicodedata", SimpleNamespace(**vars(unicodedata) | {"normalize": watched}))
     assert unicode.normalize(form, "a" + marks * 500) == unicodedata.normalize(form, "a" + marks * 500)
+
+
+def test_the_package_normalises_in_no_other_way():
+    files = Path(unicode.__file__).parents[1].rglob("*.py")
+    direct = re.compile(r"unicodedata\.normalize|from unicodedata import .*\bnormalize")
+    assert [file.name for file in files if direct.search(file.read_text(encoding="utf-8"))] == ["unicode.py"]

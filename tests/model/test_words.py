@@ -18,6 +18,8 @@ PAGES = {
     "Visual C++": "The editor fills templates.",
     "Billing": "It is written in C# and sends invoices.",
     "Bakery": "The café stores flour.",
+    "Options": "Set on_error_stop to end a script at its first failure.",
+    "Button": "On error, press stop. The stop button is on the left. An error light goes on after a stop.",
     "Işık": "The lamp shines.",
     "الإسكندرية": "The harbour shelters ships.",
 }
@@ -39,6 +41,13 @@ def test_any_form_encodes_alike_and_real_words_are_shown(model):
     assert {word for word, _ in model.explain("cafe storing", "Bakery")} == {"café", "stores"}
     assert model.unknown_words("cafe storing zebras") == ["zebras"]
     assert "a bag of its known words" in (model.path / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("query", ["on_error_stop", "onErrorStop", "ON-ERROR-STOP", "psql.on_error_stop"])
+def test_an_identifier_finds_its_page_before_one_that_repeats_its_parts(model, query):
+    assert model.search(query, 1)[0].title == "Options"
+    assert np.array_equal(model.encode(query), model.word_vector("on_error_stop"))
+    assert model.search("stop_button", 1)[0].title == "Button"
 
 
 @pytest.mark.parametrize(

@@ -19,14 +19,15 @@ from textent_dist.runtime.progress import log
 
 
 class Census:
-    """Arrays by article, and by name. What goes by word or by link stays on disk, in the digests."""
+    """Arrays by article, and by name. What goes by word or by link stays on disk, in the tokenized parts."""
 
-    def __init__(self, digests: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path]) -> None:
         self.paths: list[Path] = []
+        self._places: dict[int, Strings] = {}
         self.renamed: list[tuple[str, str, str]] = []
         """The new title, the place and the old title of each article whose title was taken."""
         resolver = TitleResolver()
-        columns = [self._enter(path, resolver) for path in digests]
+        columns = [self._enter(path, resolver) for path in paths]
         titles, pointers, ambiguous, ids, urls = zip(*columns, strict=True)
         self.firsts = offsets_of(map(len, titles))
         self.titles, self.disambiguation = np.concatenate(titles), np.concatenate(ambiguous)
@@ -43,24 +44,27 @@ class Census:
         self.aliases = pointer[pointer[:, 2] == 1, :2]
 
     def _enter(self, path: Path, resolver: TitleResolver) -> tuple:
-        digest = TokenizedPart.load(path)
+        part = TokenizedPart.load(path)
         self.paths.append(path)
-        names = resolver.names.add(digest.names)
+        names = resolver.names.add(part.names)
         np.save(path.with_suffix(".names.npy"), names)
-        resolver.case_sensitive |= bool(digest.case_sensitive[0])
-        pointers = np.column_stack([names[digest.pointers[:, :2]], digest.pointers[:, 2]])
+        resolver.case_sensitive |= bool(part.case_sensitive[0])
+        pointers = np.column_stack([names[part.pointers[:, :2]], part.pointers[:, 2]])
         # Copies, so that the file does not stay open.
-        ids, urls = Strings.join([digest.ids]), Strings.join([digest.urls])
-        return names[digest.titles], pointers, digest.disambiguation.copy(), ids, urls
+        ids, urls = Strings.join([part.ids]), Strings.join([part.urls])
+        return names[part.titles], pointers, part.disambiguation.copy(), ids, urls
 
-    def digests(self) -> Iterator[tuple[TokenizedPart, slice, np.ndarray]]:
-        """Each digest, with the numbers of its articles and the entities of its names."""
+    def parts(self) -> Iterator[tuple[TokenizedPart, slice, np.ndarray]]:
+        """Each tokenized part, with the numbers of its articles and the entities of its names."""
         for path, first, end in zip(self.paths, self.firsts, self.firsts[1:], strict=False):
             yield TokenizedPart.load(path), slice(first, end), self.entity_of[np.load(path.with_suffix(".names.npy"))]
 
     def place(self, article: int) -> str:
-        part = np.searchsorted(self.firsts, article, "right") - 1
-        return TokenizedPart.load(self.paths[part]).places[article - self.firsts[part]]
+        """Where the article is in the input. Callers go through articles in order, so the last part is kept open."""
+        part = int(np.searchsorted(self.firsts, article, "right")) - 1
+        if part not in self._places:
+            self._places = {part: TokenizedPart.load(self.paths[part]).places}
+        return self._places[part][article - self.firsts[part]]
 
     def select(self, config: CorpusConfig) -> np.ndarray:
         """Whether each article is kept."""
@@ -94,11 +98,8 @@ class Census:
         firsts = StringTable.of(self.ids).find_all(self.ids)
         for article in np.flatnonzero((firsts != np.arange(len(firsts))) & (np.diff(self.ids.offsets) > 0)).tolist():
             first = int(firsts[article])
-            # Each wiki numbers its own pages.
-            if (
-                len({urlsplit(self.urls[number]).netloc for number in (first, article) if "/wiki" in self.urls[number]})
-                < 2
-            ):
+            wikis = {urlsplit(url).netloc for url in (self.urls[first], self.urls[article]) if "/wiki" in url}
+            if len(wikis) < 2:  # each wiki numbers its own pages
                 raise UserError(
                     f"{self.place(article)}: the id {self.ids[article]!r} is repeated; it was first used in "
                     f"{self.place(first)}; remove one of the two, or give each its own id"
@@ -124,9 +125,9 @@ class Census:
     @cached_property
     def inlinks(self) -> np.ndarray:
         counts = np.zeros(len(self.names) + 1, np.int32)
-        for digest, articles, entities in self.digests():
-            linked = entities[digest.link_names]
-            np.add.at(counts, linked[linked != self.titles[articles][owners(digest.link_offsets)]], np.int32(1))
+        for part, articles, entities in self.parts():
+            linked = entities[part.link_names]
+            np.add.at(counts, linked[linked != self.titles[articles][owners(part.link_offsets)]], np.int32(1))
         return counts[self.titles]
 
     def _whitelist(self, path: Path) -> np.ndarray:

@@ -12,7 +12,7 @@ from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import Part, ReadOptions, read_documents
-from textent_dist.corpus.tokenized import digest, source_path
+from textent_dist.corpus.tokenized import source_path, tokenize_part
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.runtime.progress import log
 
@@ -23,7 +23,7 @@ _OPENING_WORDS = 40
 
 def hold_out(census: Census, config: CorpusConfig) -> tuple[list[Path], dict[int, str]]:
     """The tokenized parts without the passages, and the query of each chosen article."""
-    lengths = np.concatenate([np.diff(old.word_offsets) for old, _, _ in census.digests()])
+    lengths = np.concatenate([np.diff(old.word_offsets) for old, _, _ in census.parts()])
     eligible = np.flatnonzero(census.select(config) & (lengths >= _OPENING_WORDS + PASSAGE_WORDS))
     if len(eligible) < config.holdout:
         log.warning(f"corpus.holdout is {config.holdout:,}, but only {len(eligible):,} documents are long enough")
@@ -42,10 +42,10 @@ def hold_out(census: Census, config: CorpusConfig) -> tuple[list[Path], dict[int
             yield document
 
     paths = list(census.paths)
-    for number, (old, articles, _) in enumerate(census.digests()):
+    for number, (old, articles, _) in enumerate(census.parts()):
         if not chosen.keys().isdisjoint(range(articles.start, articles.stop)):
             documents = read_documents([source_path(paths[number])], ReadOptions(format="jsonl"))
-            new, source = digest(Part(partial(cut, documents, int(articles.start)), 0), config)
+            new, source = tokenize_part(Part(partial(cut, documents, int(articles.start)), 0), config)
             paths[number] = paths[number].with_suffix(".cut")
             replace(new, notes=old.notes, places=old.places, checksums=old.checksums).save(paths[number], source)
     return paths, queries

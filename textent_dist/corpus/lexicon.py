@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from textent_dist.arrays.interner import Interner
-from textent_dist.arrays.ragged import offsets_of, read_only
+from textent_dist.arrays.ragged import read_only
 from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.corpus.characters import lowered
 from textent_dist.corpus.folding import fold
 from textent_dist.corpus.languages import stem_words
 
 _WORDS_AT_ONCE = 1 << 16
+_REMEMBERED_BYTES, _ENTRY_BYTES = 8 << 20, 100
 # e-mail is email, and max_size is maxSize. But 3.14 is not 314.
 _JOINTS = re.compile(r"[-_.:&](?:(?<!\d.)|(?!\d))")
 
@@ -53,6 +54,9 @@ class Lexicon(StringTable):
         """`stems` go by row. `forms` are the spellings that the corpus had, as they were and folded."""
         super().__init__(words.blob, words.offsets)
         self.stems, self.forms, self.form_rows, self.stemming = stems, forms, read_only(form_rows), stemming
+        self._remembered: dict[str, int] = {}
+        """The rows of the unseen forms met lately: the stemmer takes far longer than the rest of encoding."""
+        self._remembered_bytes = 0
 
     @classmethod
     def load(cls, tensors: Mapping[str, np.ndarray], prefix: str, stemming: Stemming) -> "Lexicon":
@@ -76,6 +80,15 @@ class Lexicon(StringTable):
 
     def find_unseen(self, words: Sequence[str]) -> np.ndarray:
         """The int32 row, or -1, of words that are not among `forms`: by the folded word, or else by its stem."""
+        remembered = self._remembered  # another thread may put a new one in its place
+        if new := list(set(words).difference(remembered)):
+            remembered.update(zip(new, self._resolve(new).tolist(), strict=True))
+            self._remembered_bytes += sum(map(len, new)) + _ENTRY_BYTES * len(new)
+            if self._remembered_bytes > _REMEMBERED_BYTES:
+                self._remembered, self._remembered_bytes = {}, 0
+        return np.fromiter(map(remembered.__getitem__, words), np.int32, len(words))
+
+    def _resolve(self, words: list[str]) -> np.ndarray:
         words = [word.replace("\n", " ") for word in words]
         by_form = self._find_forms(Strings.from_strings(self.stemming.folded(words)))
         by_stem = self.stems.find_all(Strings.from_strings(self.stemming.stems(words)))
@@ -124,12 +137,6 @@ class Families(NamedTuple):
         forms, form_rows = _without_repeats(spellings, np.tile(rows[kept], 2))
         stems = StringTable.of(self.stems.take(families))
         return Lexicon(self.words.take(families), stems, forms, form_rows, self.stemming)
-
-
-def are_joined(words: Strings) -> np.ndarray:
-    """Whether each word is an identifier with punctuation between its parts."""
-    joints = offsets_of(np.isin(words.blob, list(b"-_.:&")))
-    return np.diff(joints[words.offsets]) > 0
 
 
 def match_words(words: StringTable, names: Sequence[str], ignored_prefix: str) -> np.ndarray:

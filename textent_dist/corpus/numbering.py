@@ -14,7 +14,7 @@ from textent_dist.corpus.block import Block, split_pages
 from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.languages import AUTOMATIC, choose_language
-from textent_dist.corpus.lexicon import Families, are_joined
+from textent_dist.corpus.lexicon import Families
 from textent_dist.corpus.tokenized import TokenizedPart
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
@@ -23,7 +23,8 @@ from textent_dist.kernels.cpu.lanes import lean_kernel
 # Automatic minimum counts, by the words or links in the corpus. A small corpus would lose most of itself to the last.
 WORD_COUNTS = ((10_000_000, 1), (50_000_000, 2), (np.inf, 5))
 ENTITY_COUNTS = ((200_000, 1), (2_000_000, 2), (np.inf, 3))
-MOST_WHOLE_TITLES = 10_000
+MOST_RARE_HYPHENATED = 10_000
+"""If more hyphenated words than this are each in one page alone, they count only by their parts."""
 
 Runs = tuple[tuple[np.ndarray, np.ndarray], ...]
 """For each field that is counted, such as text and title: offsets by document, and ids."""
@@ -52,12 +53,12 @@ class Numbering:
             word_counts[1],
             entity_counts[0][contexts],
             entity_counts[1][contexts],
-            np.concatenate([part.checksums[kept[own]] for part, own, _ in census.digests()]),
+            np.concatenate([part.checksums[kept[own]] for part, own, _ in census.parts()]),
         )
 
     def blocks(self) -> Iterator[Block]:
         """The records of each part."""
-        for path, (part, articles, entities) in zip(self.census.paths, self.census.digests(), strict=True):
+        for path, (part, articles, entities) in zip(self.census.paths, self.census.parts(), strict=True):
             kept, word_ids = self.kept[articles], self._word_ids[np.load(_forms_path(path))]
             links, link_offsets = self._links(part, kept)
             linked = entities[part.link_names[links]]
@@ -100,6 +101,8 @@ class Numbering:
             counts = self._count_families(families)
         self.min_word_count = self.config.min_word_count or _automatic(counts, WORD_COUNTS)
         self.distinct_words = np.count_nonzero(counts[0])
+        automatic = tokenizer.flexible and not self.config.min_word_count
+        self.drops_hyphenated = automatic and _forget_rare_hyphenated(words, counts)
         frequent = _by_frequency(words, counts[0], self.min_word_count)
         ids = np.full(len(words), -1, np.int32)
         ids[frequent] = np.arange(len(frequent))
@@ -110,7 +113,7 @@ class Numbering:
     def _count_forms(self) -> tuple[StringTable, np.ndarray]:
         """All distinct words as the tokenizer spells them. Each part's numbers for them are left in a file."""
         forms, counts = Interner(1 << 16), np.zeros((2, 0), np.int64)
-        for path, (part, articles, _) in zip(self.census.paths, self.census.digests(), strict=True):
+        for path, (part, articles, _) in zip(self.census.paths, self.census.parts(), strict=True):
             numbers = forms.add(part.words)
             np.save(_forms_path(path), numbers)
             if len(forms) > counts.shape[1]:
@@ -120,16 +123,9 @@ class Numbering:
 
     def _count_families(self, families: Families) -> np.ndarray:
         counts = np.zeros((2, len(families.words)), np.int64)
-        in_titles = np.zeros_like(counts)
-        for path, (part, articles, _) in zip(self.census.paths, self.census.digests(), strict=True):
-            columns, runs = families.family_of[np.load(_forms_path(path))], self._word_runs(part)
-            _add_counts(counts, columns, runs, self.kept[articles])
-            if titles := runs[1:]:
-                _add_counts(in_titles, columns, titles, self.kept[articles])
-        # In a large catalogue, whole titles such as libfoo-dev would double the rows. Such a page is found by name.
-        whole_titles = (counts[0] == in_titles[0]) & are_joined(families.words)
-        if np.count_nonzero(counts[0, whole_titles]) > MOST_WHOLE_TITLES:
-            counts[:, whole_titles] = 0
+        for path, (part, articles, _) in zip(self.census.paths, self.census.parts(), strict=True):
+            columns = families.family_of[np.load(_forms_path(path))]
+            _add_counts(counts, columns, self._word_runs(part), self.kept[articles])
         return counts
 
     def _word_runs(self, part: TokenizedPart) -> Runs:
@@ -139,11 +135,21 @@ class Numbering:
 
     def _count_entities(self) -> np.ndarray:
         counts = np.zeros((2, len(self.census.names) + 1), np.int64)  # the last is for links that lead nowhere
-        for part, articles, entities in self.census.digests():
+        for part, articles, entities in self.census.parts():
             kept = self.kept[articles]
             links, offsets = self._links(part, kept)
             _add_counts(counts, entities, ((read_only(offsets), read_only(part.link_names[links])),), kept[kept])
         return counts[:, :-1]
+
+
+def _forget_rare_hyphenated(words: Strings, counts: np.ndarray) -> bool:
+    """Zero their counts if they are many, and say whether they were. Most are passing phrases, like "dose-limited"."""
+    hyphens = np.diff(offsets_of(words.blob == ord("-"))[words.offsets])
+    rare = (hyphens > 0) & (counts[1] == 1)
+    if np.count_nonzero(rare) <= MOST_RARE_HYPHENATED:
+        return False
+    counts[:, rare] = 0
+    return True
 
 
 def _forms_path(part_path: Path) -> Path:

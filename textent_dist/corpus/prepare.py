@@ -24,14 +24,14 @@ from textent_dist.corpus.readers.parts import SMALL_INPUT, map_inputs
 from textent_dist.corpus.reading import READING, Reading, title_key
 from textent_dist.corpus.report import count_kept, summary_lines, write_report
 from textent_dist.corpus.shards import DATASET, QUERIES, SOURCE, Dataset, is_dataset, write_manifest, write_shards
-from textent_dist.corpus.tokenized import Annotate, TokenizedPart, digest, source_path
+from textent_dist.corpus.tokenized import Annotate, TokenizedPart, source_path, tokenize_part
 from textent_dist.io.cache_keys import cache_key, file_stamp
 from textent_dist.io.files import read_list
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import Progress, log
 
-DIGEST_VERSION = 1
+PART_VERSION = 2
 
 
 def prepare(
@@ -58,7 +58,7 @@ def prepare(
         sources = find_sources(inputs, options)
         DATASET.check_destination(out, overwrite, [source.path for source in sources])
         with _work_folder(out, _job_key(sources, options, config, annotate)) as work:
-            census = Census(_digest_all(sources, options, config, annotate, workers, work))
+            census = Census(_tokenize_all(sources, options, config, annotate, workers, work))
             queries: dict[int, str] = {}
             if config.holdout:
                 paths, queries = hold_out(census, config)
@@ -78,8 +78,8 @@ def prepare(
 def _job_key(sources: list[Source], options: ReadOptions, config: CorpusConfig, annotate: Annotate | None) -> str:
     """All that a tokenized part depends on."""
     files = [(source, file_stamp(source.path)) for source in sources]
-    reading_words = config.lowercase, config.tokenizer, config.lead_only, config.page_words
-    settings = (DIGEST_VERSION, Path.cwd(), files, options, reading_words)
+    word_settings = config.lowercase, config.tokenizer, config.lead_only, config.page_words
+    settings = (PART_VERSION, Path.cwd(), files, options, word_settings)
     annotator = hashlib.sha256()
     if annotate:
         import cloudpickle
@@ -106,7 +106,7 @@ def _work_folder(out: Path, key: str) -> Iterator[Path]:
     shutil.rmtree(root)
 
 
-def _digest_all(
+def _tokenize_all(
     sources: list[Source],
     options: ReadOptions,
     config: CorpusConfig,
@@ -115,7 +115,7 @@ def _digest_all(
     work: Path,
 ) -> Iterator[Path]:
     def path(number: int) -> Path:
-        return work / f"{number:06}.digest"
+        return work / f"{number:06}.tokenized"
 
     finished = list(takewhile(lambda part: part.exists() and source_path(part).exists(), map(path, count())))
     parts, total = partitions(sources, options, workers), sum(source.path.stat().st_size for source in sources)
@@ -125,15 +125,15 @@ def _digest_all(
     yield from finished
     parts = chain(list(islice(parts, 1)), parts)  # a reader's own first pass shows its own progress
     with Progress("reading", total, "bytes", done) as progress:
-        results = map_inputs(_digest_part, parts, total, workers, shared=(config, annotate))
+        results = map_inputs(_tokenize_part, parts, total, workers, shared=(config, annotate))
         for number, (result, source, size) in enumerate(results, len(finished)):
             result.save(path(number), source)
             progress.advance(size)
             yield path(number)
 
 
-def _digest_part(shared: tuple[CorpusConfig, Annotate | None], part: Part) -> tuple[TokenizedPart, bytes, int]:
-    return *digest(part, *shared), part.size
+def _tokenize_part(shared: tuple[CorpusConfig, Annotate | None], part: Part) -> tuple[TokenizedPart, bytes, int]:
+    return *tokenize_part(part, *shared), part.size
 
 
 def _reading(

@@ -50,7 +50,7 @@ def write_report(folder: Path, census: Census, kept: np.ndarray, min_inlinks: in
 
 def reader_notes(census: Census) -> Iterator[Note]:
     """Of the pages that a reader left out, or had a problem with."""
-    for part, _, _ in census.digests():
+    for part, _, _ in census.parts():
         fields = iter(part.notes)  # four for each page
         yield from map(Note, fields, fields, fields, fields)
 
@@ -87,7 +87,7 @@ def count_kept(numbering: Numbering, blocks: list[BlockEntry]) -> dict[str, Any]
     config, vocabulary = numbering.config, numbering.vocabulary
     # [2, 4]: for words and for links, the number read, in kept pages, in their introductions, and within the limit.
     totals, redirects = np.zeros((2, 4), np.int64), 0
-    for part, articles, _ in numbering.census.digests():
+    for part, articles, _ in numbering.census.parts():
         kept = part.lengths[numbering.kept[articles]]
         whole, introduction = kept[:, 0::2], kept[:, 1::2]  # each [articles, 2]
         truncated = np.minimum(introduction, [config.page_words, config.page_entities])
@@ -100,12 +100,13 @@ def count_kept(numbering: Numbering, blocks: list[BlockEntry]) -> dict[str, Any]
         removed = dict(zip(reasons, (-np.diff(steps)).tolist(), strict=True))
         return {"read": int(steps[0]), "kept": int(steps[-1]), "removed": removed}
 
+    hyphenated = ", or hyphenated and in one page alone" * numbering.drops_hyphenated
     return {
         "documents": {"read": len(numbering.kept), "kept": len(vocabulary.targets), "redirects": redirects},
         "words": account(
             [*totals[0], sum(block.words for block in blocks)],
             f"beyond corpus.max_words = {config.max_words}",
-            f"rarer than corpus.min_word_count = {numbering.min_word_count}",
+            f"rarer than corpus.min_word_count = {numbering.min_word_count}" + hyphenated,
         ),
         "links": account(
             [*totals[1], sum(block.links for block in blocks)],

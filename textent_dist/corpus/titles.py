@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from html import unescape
 from itertools import islice
 from string import capwords
-from unicodedata import normalize
 from urllib.parse import unquote
 
 import numpy as np
 
 from textent_dist.arrays.interner import Interner
 from textent_dist.arrays.strings import Strings
+from textent_dist.io.unicode import normalize
 from textent_dist.kernels.cpu.lanes import lean_kernel
 
 _WIKI_URL = re.compile(

@@ -75,11 +75,11 @@ class TokenizedPart:
         return cls(**columns_from_tensors(open_tensors(path), cls.__dataclass_fields__, Strings))
 
 
-def source_path(digest_path: Path) -> Path:
-    return digest_path.with_name(f"{digest_path.name}.jsonl.zst")
+def source_path(part_path: Path) -> Path:
+    return part_path.with_name(f"{part_path.name}.jsonl.zst")
 
 
-def digest(part: Part, config: CorpusConfig, annotate: Annotate | None = None) -> tuple[TokenizedPart, bytes]:
+def tokenize_part(part: Part, config: CorpusConfig, annotate: Annotate | None = None) -> tuple[TokenizedPart, bytes]:
     """The arguments for `TokenizedPart.save`."""
     with _no_collection():
         return (None if annotate else _from_packed(part, config)) or _from_documents(part, config, annotate)
@@ -93,7 +93,7 @@ def _from_packed(part: Part, config: CorpusConfig) -> tuple[TokenizedPart, bytes
     targets, bounds = links.targets.blob.data, pairwise(links.targets.offsets[links.offsets].tolist())
     checksums = [crc32(targets[a:b], article.digest()) for (a, b), article in zip(bounds, articles, strict=True)]
     # Even Zstandard's lowest ordinary level would be the largest cost here.
-    return _digest(pages, articles, links, config, checksums), zstd.compress(source, -15)
+    return _tokenized(pages, articles, links, config, checksums), zstd.compress(source, -15)
 
 
 def _from_documents(part: Part, config: CorpusConfig, annotate: Annotate | None) -> tuple[TokenizedPart, bytes]:
@@ -104,7 +104,7 @@ def _from_documents(part: Part, config: CorpusConfig, annotate: Annotate | None)
     in_order = iter(articles)
     records = ((page if page.redirect else next(in_order)).to_json() for page in pages if not page.left_out)
     source = b"".join([orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records])
-    return _digest(pages, articles, PackedLinks.of(articles), config, checksums), zstd.compress(source, 1)
+    return _tokenized(pages, articles, PackedLinks.of(articles), config, checksums), zstd.compress(source, 1)
 
 
 @contextmanager
@@ -119,7 +119,7 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _digest(
+def _tokenized(
     pages: list[Document],
     articles: list[Document],
     links: PackedLinks,

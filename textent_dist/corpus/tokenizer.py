@@ -44,6 +44,7 @@ Lookup = tuple[Index, np.ndarray]
 
 _NO_ROWS = read_only(np.zeros(0, np.int32))
 _NEWLINE = ord("\n")
+_NOWHERE = 2**31 - 1
 
 
 class Words(NamedTuple):
@@ -53,6 +54,15 @@ class Words(NamedTuple):
     strings: Strings
     spans: np.ndarray
     """int32 [words, 2]: start and end in code points, within the word's own text. The end never falls."""
+
+
+class WordIds(NamedTuple):
+    """The ids of several texts' words, all int32. Text i has those from `offsets[i]` up to `offsets[i + 1]`."""
+
+    offsets: np.ndarray
+    ids: np.ndarray
+    starts: np.ndarray
+    """Where each word starts in its text; or -1 if it cannot be, or be part of, an identifier."""
 
 
 @dataclass(frozen=True)
@@ -99,24 +109,23 @@ class Tokenizer:
         # Composing moves offsets, but never makes or removes a word.
         return words if composed == list(texts) else words._replace(spans=self._split(texts).spans)
 
-    def ids(self, texts: Sequence[str], table: StringTable) -> tuple[np.ndarray, np.ndarray]:
-        """int32 offsets and word ids, without the words that the table lacks."""
+    def ids(self, texts: Sequence[str], table: StringTable, parts: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """int32 offsets and word ids, without the words that the table lacks.
+
+        Without `parts`, an identifier that the table knows whole gives only that id.
+        """
         codes, bounds = _join([normalize("NFC", text) for text in texts])
-        offsets, ids = np.empty(len(bounds), np.int32), np.empty(2 * len(codes), np.int32)
         while True:
-            count, unseen = word_ids(codes, bounds, self.characters, lookup_of(table), offsets, ids)
-            if count >= 0:
+            found, unseen = word_ids(codes, bounds, self.characters, lookup_of(table))
+            if found.offsets[-1] >= 0:
                 break
             list_characters(codes, self.lowercase, self.flexible)
-        ids = ids[:count]
-        if not len(unseen):
-            return offsets, ids
-        assert isinstance(table, Lexicon)
-        places = np.flatnonzero(ids < 0)
-        ids[places] = table.find_unseen(unseen[:-1].tobytes().decode().split("\n"))
-        unknown = places[ids[places] < 0]
-        offsets -= unknown.searchsorted(offsets)
-        return offsets, ids[ids >= 0]
+        if len(unseen):
+            assert isinstance(table, Lexicon)
+            ids = found.ids[: found.offsets[-1]]
+            ids[ids < 0] = table.find_unseen(unseen[:-1].tobytes().decode().split("\n"))
+        keep_known(found, parts)
+        return found.offsets, found.ids[: found.offsets[-1]]
 
     def load_words(self, tensors: Mapping[str, np.ndarray], prefix: str) -> StringTable:
         """A table of this tokenizer's words, from what its `tensors` gave."""
@@ -249,44 +258,57 @@ def _split_all(
 
 @kernel
 def word_ids(
-    codes: np.ndarray,
-    bounds: np.ndarray,
-    characters: np.ndarray,
-    lookup: Lookup,
-    offsets: np.ndarray,
-    ids: np.ndarray,
-) -> tuple[int, np.ndarray]:
-    """Fill `offsets` and `ids`. Returns the number of ids, or -1 at an unlisted character, and the unseen forms.
+    codes: np.ndarray, bounds: np.ndarray, characters: np.ndarray, lookup: Lookup
+) -> tuple[WordIds, np.ndarray]:
+    """An id, or -1, for every word. The last offset is -1 if a character is unlisted.
 
-    A plain table's unknown words are left out. A lexicon may yet know a form that it has not seen: that gets the
-    id -1, and a line of UTF-8 in the second result.
+    A lexicon may yet know a form that it has not seen, so each of those gets a line of UTF-8 in the second result.
     """
     index, rows = lookup
     longest = 0
     for i in range(len(bounds) - 1):
         longest = max(longest, bounds[i + 1] - bounds[i])
     blob, ends, spans = make_room(longest)
+    offsets = np.zeros(len(bounds), np.int32)
+    ids, starts = np.empty(2 * len(codes), np.int32), np.empty(2 * len(codes), np.int32)
     unseen, unseen_size = blob[:0], 0
-    offsets[0] = count = 0
     for i in range(len(bounds) - 1):
-        words = split_text(codes[bounds[i] : bounds[i + 1]], characters, blob, ends, spans, ends[0])
+        text = codes[bounds[i] : bounds[i + 1]]
+        words = split_text(text, characters, blob, ends, spans, ends[0])
         if words < 0:
-            return -1, unseen
-        found = ids[count : count + words]
+            offsets[-1] = -1
+            break
+        offsets[i + 1] = offsets[i] + words
+        found, found_starts = ids[offsets[i] : offsets[i + 1]], starts[offsets[i] : offsets[i + 1]]
         find_each(index, blob, ends, found)
-        if len(rows):
-            for word in range(words):
-                if found[word] >= 0:
-                    found[word] = rows[uint64(found[word])]
-                else:
-                    unseen, unseen_size = _add_line(unseen, unseen_size, blob[ends[word] : ends[word + 1]])
-            count += words
-        else:
-            for number in found:
-                ids[count] = number
-                count += ids[count] >= 0
-        offsets[i + 1] = count
-    return count, unseen[:unseen_size]
+        for word in range(words):
+            start = spans[word, 0]
+            found_starts[word] = start if characters[text[uint64(start)]] & IN_IDENTIFIER else -1
+            if len(rows) and found[word] >= 0:
+                found[word] = rows[uint64(found[word])]
+            elif len(rows):
+                unseen, unseen_size = _add_line(unseen, unseen_size, blob[ends[word] : ends[word + 1]])
+    return WordIds(offsets, ids, starts), unseen[:unseen_size]
+
+
+@lean_kernel
+def keep_known(found: WordIds, parts: bool) -> None:
+    """Close up the ids and their offsets, without each -1 and, unless `parts`, without a known identifier's parts."""
+    offsets, ids, starts = found
+    first = count = 0
+    for text in range(len(offsets) - 1):
+        end = offsets[text + 1]
+        # An identifier comes after its parts, and starts no later than they do.
+        covered_from = _NOWHERE
+        for word in range(end - 1, (end if parts else first) - 1, -1):
+            if starts[word] >= covered_from:
+                ids[word] = -1
+            elif starts[word] >= 0 and ids[word] >= 0:
+                covered_from = starts[word]
+        for word in range(first, end):
+            ids[count] = ids[word]
+            count += ids[count] >= 0
+        first, offsets[text + 1] = end, count
 
 
 @kernel

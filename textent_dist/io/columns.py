@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import islice
 from typing import Any
-from unicodedata import normalize
 
+from textent_dist.io.unicode import normalize
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 

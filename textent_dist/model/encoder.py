@@ -17,7 +17,7 @@ from textent_dist.arrays.ragged import offsets_of, read_only
 from textent_dist.corpus.characters import code_points
 from textent_dist.corpus.config import NO_LIMIT
 from textent_dist.corpus.lexicon import Lexicon
-from textent_dist.corpus.tokenizer import Lookup, lookup_of, word_ids
+from textent_dist.corpus.tokenizer import Lookup, keep_known, lookup_of, word_ids
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.unicode import normalize
 from textent_dist.kernels.cpu.lanes import address, kernel
@@ -67,12 +67,12 @@ class Encoder:
 
     def encode(self, texts: Sequence[str], entities: Sequence[Iterable[str]] | None = None) -> np.ndarray:
         vectors = np.zeros((len(texts), self.dim), np.float32)
-        words, tokenizer, table = self.word_vectors, self.vocabulary.tokenizer, self.vocabulary.words
+        words = self.word_vectors
 
         def add_words(start: int, stop: int) -> None:
             for first in range(start, stop, TEXTS_AT_ONCE):
                 part = slice(first, min(first + TEXTS_AT_ONCE, stop))
-                _add_means(vectors[part], words, self._id_weights, *tokenizer.ids(texts[part], table), self.max_words)
+                _add_means(vectors[part], words, self._id_weights, *self._word_ids(texts[part]), self.max_words)
 
         map_ranges(add_words, len(texts), threads=sum(map(len, texts)) // CHARACTERS_A_THREAD)
         if entities is not None and self.max_entities:
@@ -94,9 +94,13 @@ class Encoder:
 
     def word_weights(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """The distinct words that make a text's vector, and their weights up to a common factor."""
-        ids = self.vocabulary.tokenizer.ids([text], self.vocabulary.words)[1]
+        ids = self._word_ids([text])[1]
         rows, counts = np.unique(ids[: self.max_words], return_counts=True)
         return rows, counts * self._id_weights[rows]
+
+    def _word_ids(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """A known identifier counts without its parts, which would outweigh it, and which its vector has learned."""
+        return self.vocabulary.tokenizer.ids(texts, self.vocabulary.words, parts=False)
 
     def _entity_part(self, entities: Sequence[Iterable[str]]) -> np.ndarray:
         bags = [[row for row in map(self._find_context, names) if row is not None] for names in entities]
@@ -124,12 +128,13 @@ def _add_text(
     limit: int,
 ) -> bool:
     """False at a character that the tokenizer has yet to list, and at a form that needs the stemmer."""
-    bounds, offsets, ids = np.zeros(2, np.int64), np.empty(2, np.int32), np.empty(2 * len(codes), np.int32)
+    bounds = np.zeros(2, np.int64)
     bounds[1] = len(codes)
-    count, unseen = word_ids(codes, bounds, characters, lookup, offsets, ids)
-    if count < 0 or len(unseen):
+    found, unseen = word_ids(codes, bounds, characters, lookup)
+    if found.offsets[1] < 0 or len(unseen):
         return False
-    _add_means(out.reshape(1, len(out)), values, id_weights, offsets, ids[:count], limit)
+    keep_known(found, False)
+    _add_means(out.reshape(1, len(out)), values, id_weights, found.offsets, found.ids[: found.offsets[1]], limit)
     return True
 
 

@@ -14,7 +14,7 @@ from textent_dist import UserError
 from textent_dist.corpus.readers import nesting, partitions
 from textent_dist.corpus.readers.html import read_html
 from textent_dist.corpus.titles import normalise_title
-from textent_dist.corpus.tokenized import digest
+from textent_dist.corpus.tokenized import tokenize_part
 from textent_dist.training.config import load_config
 
 HUGE_ESCAPE = f"&#{'9' * 5000};"
@@ -56,7 +56,7 @@ def test_any_damage_gives_whole_documents_or_a_message(tmp_path, name):
     def documents(path):
         parts = list(partitions([path]))
         for part in parts:
-            digest(part, config)
+            tokenize_part(part, config)
         return [document for part in parts for document in part.read()]
 
     found = [document for listed in results(documents, tmp_path / name, mutants(*SAMPLES[name])) for document in listed]

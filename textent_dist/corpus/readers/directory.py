@@ -4,13 +4,13 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
-from unicodedata import normalize
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers.markdown import WIKI_LINK
 from textent_dist.corpus.readers.site import Site
 from textent_dist.corpus.titles import normalise_title
+from textent_dist.io.unicode import normalize
 
 _ENDINGS = ("", ".md", ".html", ".htm", ".mdx", "/index.html", "/index.md", "/readme.md", "/_index.md")
 _PAGE_SUFFIX = re.compile(r"\.(?:md|html?)$", re.I)
