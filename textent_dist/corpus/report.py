@@ -113,6 +113,7 @@ def count_kept(numbering: Numbering, blocks: list[BlockEntry]) -> dict[str, Any]
             f"beyond corpus.max_entities = {config.max_entities}",
             f"rarer than corpus.min_entity_count = {numbering.min_entity_count}",
         ),
+        "language": vocabulary.tokenizer.language if vocabulary.tokenizer.flexible else None,
         "distinct_words": {"read": int(numbering.distinct_words), "kept": len(vocabulary.words)},
         "contextual_entities": {"read": int(numbering.distinct_entities), "kept": len(vocabulary.contexts)},
     }
@@ -128,6 +129,8 @@ def summary_lines(summary: dict[str, Any], location: str) -> list[str]:
     lines += [f"  {count:>11,} left out: {reason}" for reason, count in summary["left_out"].items()]
     names = ("words", "links", "distinct_words", "contextual_entities")
     lines += chain.from_iterable(line(name, summary[name]) for name in names)
+    if summary.get("language"):
+        lines.append(f"words are stemmed as corpus.language = {summary['language']}")
     if summary.get("queries"):
         lines.append(f"held out: {summary['queries']:,} passages, as retrieval queries")
     if summary["problems"]:

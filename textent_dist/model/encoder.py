@@ -25,7 +25,8 @@ from textent_dist.kernels.cpu.pool import add_rows
 from textent_dist.runtime.threads import map_ranges
 
 CHARACTERS_A_THREAD = 1 << 16
-TEXTS_AT_ONCE = 1024
+CHARACTERS_AT_ONCE = 1 << 17
+"""Few enough for the tokenizer's arrays to stay in the processor's cache."""
 
 
 class Encoder:
@@ -67,14 +68,15 @@ class Encoder:
 
     def encode(self, texts: Sequence[str], entities: Sequence[Iterable[str]] | None = None) -> np.ndarray:
         vectors = np.zeros((len(texts), self.dim), np.float32)
-        words = self.word_vectors
+        words, characters = self.word_vectors, sum(map(len, texts))
+        texts_at_once = 1 + CHARACTERS_AT_ONCE * len(texts) // (characters + 1)
 
         def add_words(start: int, stop: int) -> None:
-            for first in range(start, stop, TEXTS_AT_ONCE):
-                part = slice(first, min(first + TEXTS_AT_ONCE, stop))
+            for first in range(start, stop, texts_at_once):
+                part = slice(first, min(first + texts_at_once, stop))
                 _add_means(vectors[part], words, self._id_weights, *self._word_ids(texts[part]), self.max_words)
 
-        map_ranges(add_words, len(texts), threads=sum(map(len, texts)) // CHARACTERS_A_THREAD)
+        map_ranges(add_words, len(texts), threads=characters // CHARACTERS_A_THREAD)
         if entities is not None and self.max_entities:
             vectors += self._entity_part(entities)
         return vectors
