@@ -226,8 +226,8 @@ def add_each(
 @njit(inline="always")
 def _prefetch_strings(index: Index, homes: np.ndarray) -> None:
     known, bounds, slots = index
-    for home in homes:
-        prefetch_line(np.int64(known.ctypes.data) + bounds[max(slots[home], 0)])
+    for i in range(len(homes)):
+        prefetch_line(np.int64(known.ctypes.data) + bounds[max(slots[homes[i]], 0)])
 
 
 @lean_kernel

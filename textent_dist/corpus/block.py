@@ -98,8 +98,8 @@ def _record_starts(
     """Each record's page, first word and first link. A record ends at whichever limit it meets first."""
     starts = []
     for page in range(len(word_offsets) - 1):
-        first_word, last_word = np.int64(word_offsets[page]), np.int64(word_offsets[page + 1])
-        word, link, last_link = first_word, np.int64(link_offsets[page]), link_offsets[page + 1]
+        first_word, last_word = word_offsets[page], word_offsets[page + 1]
+        word, link, last_link = first_word, link_offsets[page], link_offsets[page + 1]
         while True:
             starts.append((page, word, link))
             word, first_link = word + min(max_words, last_word - word), link
