@@ -48,7 +48,7 @@ def test_pages_become_a_service_that_follows_their_changes(follow):
     assert found["results"][0]["title"] == "git-bisect(1)"
     assert [link["title"] for link in linked + linked_later] == ["git-rebase(1)", "Release Checklist"]
     assert found_later["results"][0]["title"] == "Release Checklist"
-    changes = map(json.loads, (folder / "model" / "changes.jsonl").read_text().splitlines())
+    changes = map(json.loads, (folder / ".model.records" / "changes.jsonl").read_text().splitlines())
     assert {(change["change"], change["title"]) for change in changes} >= {
         ("added", "Release Checklist"),
         ("edited", "git-stash(1)"),
