@@ -1,6 +1,7 @@
-"""What the docs name exists: pages, headings, commands, options, config keys and source files."""
+"""What the docs name exists: pages, headings, commands, options, config keys, scripts and source files."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,9 @@ from textent_dist.training.config import Config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+FILE_SUFFIXES = {"bin", "bz2", "csv", "gz", "html", "json", "jsonl", "md", "npy", "parquet", "py", "qrels", "run"}
+FILE_SUFFIXES |= {"safetensors", "sbatch", "tar", "toml", "tsv", "txt", "xml", "xz", "zst"}
 
 
 def read(page):
@@ -52,13 +55,32 @@ def test_commands_have_the_options_that_the_docs_give_them():
         assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", line)) <= known, line
 
 
+def config_keys_in(text):
+    """Whatever is written like a key, except the names of files (`corpus.jsonl`) and of a model's attributes."""
+    sections = "|".join({key.partition(".")[0] for key in key_types(Config)})
+    names = set(re.findall(rf"(?:`|--set |\")((?:{sections})\.[a-z_.0-9]+)[`=\"]", text))
+    attributes = {f"model.{attribute}" for attribute in dir(TextEnt)} - set(key_types(Config))
+    return {name for name in names - attributes if name.rpartition(".")[2] not in FILE_SUFFIXES}
+
+
+def test_file_names_are_not_taken_for_config_keys():
+    text = "`corpus.jsonl`, `model.qrels`, `corpus.xml.bz2`, `model.encode`, `model.dim`, --set train.epoks=1"
+    assert config_keys_in(text) == {"model.dim", "train.epoks"}
+    keys = set(key_types(Config))
+    assert config_keys_in(" ".join(f"`{key}`" for key in keys)) == keys
+
+
 def test_config_keys_exist_and_each_is_described():
     keys, text = set(key_types(Config)), "".join(map(read, PAGES))
-    sections = "|".join({key.partition(".")[0] for key in keys})
-    named = set(re.findall(rf"(?:`|--set |\")((?:{sections})\.[a-z_.]+)[`=\"]", text))
-    files = {name for name in named if name.endswith((".json", ".py", ".safetensors", ".sbatch"))}
-    assert named - files - {f"model.{attribute}" for attribute in dir(TextEnt)} - keys == set()
+    named = config_keys_in(text)
+    assert named - keys == set()
     assert {key for key in keys - named if f"`.{key.rpartition('.')[2]}`" not in text} == set()
+
+
+def test_the_scripts_behind_the_figures_exist():
+    modules = set(re.findall(r"python -m ((?:benchmarks|tests)[\w.]*\w)", "".join(map(read, PAGES))))
+    assert len(modules) > 10
+    assert [module for module in modules if find_spec(module) is None] == []
 
 
 @pytest.mark.parametrize("name", ["architecture.md", "development.md", "papers.md"])
