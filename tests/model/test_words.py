@@ -8,6 +8,9 @@ import pytest
 from tests.corpus.samples import article, prepared, write_jsonl
 from textent_dist import TextEnt, UserError, train
 from textent_dist.corpus.tokenizer import Tokenizer
+from textent_dist.evaluation.classification.finetune import fine_tune, tuning_config
+from textent_dist.evaluation.classification.labelled import Labelled
+from textent_dist.evaluation.classifier import Classifier
 from textent_dist.runtime.settings import flatten
 from textent_dist.update import update
 
@@ -85,3 +88,10 @@ def test_training_on_from_a_released_model_keeps_the_plain_tokenizer(tmp_path):
     assert grown.vocabulary.tokenizer == Tokenizer() and grown.unknown_words("mecánico mecanico") == ["mecanico"]
     with pytest.raises(UserError, match=r"--set corpus\.tokenizer=plain"):
         train(corpus, tmp_path / "refused", previous=old.path, overrides=shape | {"corpus.tokenizer": "flexible"})
+
+
+def test_a_saved_classifier_knows_all_forms_of_the_models_words(model, tmp_path):
+    texts = Labelled(labels=["food", "code"] * 10, texts=["stores", "pointers"] * 10, entities=[[]] * 20)
+    fine_tune(model, texts, tuning_config("default", {"frozen": True})).save(tmp_path / "saved")
+    _, scores = Classifier.load(tmp_path / "saved").predict(["stores", "storing", "zebra"])
+    assert np.allclose(scores[0], scores[1]) and not np.allclose(scores[0], scores[2])
