@@ -41,10 +41,15 @@ def test_the_readme_lists_every_page():
     ] == []
 
 
+def commands_in(text):
+    """What follows `textent` in code, whether a block or a span. A line of prose may begin with that word too."""
+    code = re.findall(r"^```.*?^```|`[^`]+`", text.replace("\\\n", " "), re.M | re.S)
+    return [line for piece in code for line in re.findall(r"(?:^|`|\$ )textent ([a-z][^`#\n]*)", piece, re.M)]
+
+
 def test_commands_have_the_options_that_the_docs_give_them():
-    top, lines = get_command(build_app(list(COMMANDS))), []
-    for page in PAGES:
-        lines += re.findall(r"(?:^|`|\$ )textent ([a-z][^`#\n]*)", read(page).replace("\\\n", " "), re.M)
+    top = get_command(build_app(list(COMMANDS)))
+    lines = [line for page in PAGES for line in commands_in(read(page))]
     assert len(lines) > 50
     for line in lines:
         command, words = top, line.split()
