@@ -1,1 +1,1 @@
-"""Training: the start, the order of examples, the loop, ranks and checkpoints."""
+"""Training: initialisation, the order of examples, the loop, ranks and checkpoints."""

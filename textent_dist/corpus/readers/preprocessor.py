@@ -9,8 +9,10 @@ from textent_dist.kernels.cpu.lanes import lean_kernel
 
 MAX_DEPTH = 100
 UNBALANCED, TOO_DEEP = 1, 2
+"""The bits of a page's faults."""
 
-# Codes beyond Unicode for the second pass. A character inside <nowiki> has LITERAL added to it.
+# Codes beyond Unicode, for the second pass. GAP stands where a template or a dropped element was, and NOTHING where an
+# inline tag was. A character inside <nowiki> has LITERAL added to it.
 GAP, NOTHING, TABLE_OPEN, TABLE_CLOSE = range(0x110000, 0x110004)
 LITERAL = 0x200000
 
@@ -18,6 +20,7 @@ LESS, GREATER, SLASH, BANG, DASH, OPEN_BRACE, CLOSE_BRACE, SPACE, UNDERSCORE = m
 
 
 def name_hash(name: str) -> int:
+    """Compiled code knows tags, namespaces and entities by this number, which it builds with `mix` as it reads."""
     code = 0
     for character in name:
         code = mix(code, ord(character))
@@ -41,6 +44,7 @@ def is_alphanumeric(character: int) -> bool:
 
 @register_jitable(_nrt=False)
 def position(hashes: np.ndarray, code: int) -> int:
+    """Where `code` is among `hashes`, or -1."""
     for at in range(len(hashes)):
         if hashes[at] == code:
             return at
@@ -80,8 +84,12 @@ def _read_tag(codes: np.ndarray, at: int) -> tuple[int, int]:
 
 @lean_kernel
 def preprocess(codes: np.ndarray, out: np.ndarray, opened: np.ndarray) -> tuple[int, int]:
-    """`codes` ends in zeros. Returns the size of `out`, and the faults found."""
-    at = size = depth = faults = unclosed = 0
+    """Copy the code points `codes`, which end in zeros, to `out`. Returns the size of `out`, and the faults found.
+
+    `opened` [MAX_DEPTH] keeps the size that `out` had at each open template. Closing one takes `out` back to that.
+    """
+    at = size = depth = faults = 0
+    unclosed = 0  # a bit for each tag whose closing tag was looked for in vain
     while codes[at]:
         character, following = codes[at], codes[at + 1]
         if character == OPEN_BRACE and following == OPEN_BRACE:
@@ -95,12 +103,15 @@ def preprocess(codes: np.ndarray, out: np.ndarray, opened: np.ndarray) -> tuple[
             at += 2
             if depth:
                 depth -= 1
-                at += size > opened[depth] and out[opened[depth]] == OPEN_BRACE and codes[at] == CLOSE_BRACE
-                out[opened[depth]], size = GAP, opened[depth] + 1
+                start = opened[depth]
+                if size > start and out[start] == OPEN_BRACE and codes[at] == CLOSE_BRACE:  # a {{{parameter}}}
+                    at += 1
+                out[start] = GAP
+                size = start + 1
             continue
         tag = end = -1
         if character == LESS:
-            if following == BANG and codes[at + 2] == DASH and codes[at + 3] == DASH:
+            if following == BANG and codes[at + 2] == DASH and codes[at + 3] == DASH:  # a comment
                 at += 4
                 while codes[at] and not (codes[at] == GREATER and codes[at - 1] == DASH and codes[at - 2] == DASH):
                     at += 1
@@ -114,7 +125,8 @@ def preprocess(codes: np.ndarray, out: np.ndarray, opened: np.ndarray) -> tuple[
             at += 1
             continue
         kind, at = _TAG_KINDS[tag], end
-        if kind <= _VERBATIM and following != SLASH and codes[end - 2] != SLASH:
+        has_content = following != SLASH and codes[end - 2] != SLASH  # it is neither </ref> nor <ref/>
+        if kind <= _VERBATIM and has_content:
             # A tag that was not closed once is not closed later either, and looking again would be quadratic.
             close, found = end, -1
             while codes[close] and found != tag and not unclosed >> tag & 1:
@@ -122,7 +134,9 @@ def preprocess(codes: np.ndarray, out: np.ndarray, opened: np.ndarray) -> tuple[
                     found, at = _read_tag(codes, close)
                 close += 1
             if found != tag:
-                at, unclosed, faults = end, unclosed | 1 << tag, faults | UNBALANCED
+                at = end
+                unclosed |= 1 << tag
+                faults |= UNBALANCED
             elif kind == _VERBATIM:
                 for inner in range(end, close - 1):
                     out[size] = codes[inner] + LITERAL

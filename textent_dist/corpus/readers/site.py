@@ -15,7 +15,7 @@ from textent_dist.corpus.readers.wikitext import hidden_prefixes
 from textent_dist.corpus.titles import normalise_title
 from textent_dist.runtime.errors import UserError, suggestion
 
-_MEDIA, _FILE, _CATEGORY = -2, 6, 14
+_MEDIA, _ARTICLES, _FILE, _CATEGORY = -2, 0, 6, 14
 # Every wiki accepts these names. A dump lists neither them nor older local names.
 _NAMES = {
     _MEDIA: "media",
@@ -34,9 +34,11 @@ _OTHER_WIKI = re.compile(
 @dataclass(frozen=True)
 class Site:
     namespaces: dict[str, int]
-    """By name in lower case."""
+    """Each namespace's number, by its name in lower case."""
     included: frozenset[int]
+    """The namespaces whose pages are read."""
     hidden: np.ndarray
+    """For `wikitext.render`: the prefixes of links that show no text."""
     case_sensitive: bool
     url_prefix: str | None
     marks_redirects: bool
@@ -57,13 +59,16 @@ class Site:
             raise UserError(f"{path}: its <siteinfo> is corrupt ({error}); export or download it again") from None
         namespaces = _CANONICAL | local
         base = re.match(r".*title=|.*/", info.findtext("base") or "")
+        added = _chosen(options.include, namespaces, path)
+        removed = _chosen(options.exclude, namespaces, path)
+        without_text = [name for name, key in namespaces.items() if key in (_FILE, _CATEGORY)]
         return cls(
-            namespaces,
-            frozenset(({0} | _chosen(options.include, namespaces, path)) - _chosen(options.exclude, namespaces, path)),
-            hidden_prefixes(name for name, key in namespaces.items() if key in (_FILE, _CATEGORY)),
-            info.findtext("case") == "case-sensitive",
-            base[0] if base else None,
-            not re.search(r'<mediawiki[^>]* version="0\.[1-4]"', header),
+            namespaces=namespaces,
+            included=frozenset(({_ARTICLES} | added) - removed),
+            hidden=hidden_prefixes(without_text),
+            case_sensitive=info.findtext("case") == "case-sensitive",
+            url_prefix=base[0] if base else None,
+            marks_redirects=not re.search(r'<mediawiki[^>]* version="0\.[1-4]"', header),
         )
 
     @classmethod
@@ -93,6 +98,7 @@ class Site:
 
 
 def _chosen(patterns: tuple[str, ...], namespaces: dict[str, int], path: Path) -> set[int]:
+    """The numbers of the namespaces that `--include` or `--exclude` names."""
     chosen = set()
     for pattern in patterns:
         wanted = pattern.replace("_", " ").strip(" :").lower()

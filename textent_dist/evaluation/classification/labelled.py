@@ -33,6 +33,9 @@ MAX_EXPANSION = 100
 """An archive may unpack to this many times its size. Text shrinks by a factor of 3 to 10."""
 _SPLIT_NAME = re.compile(r"(?:^|[\W_])(train|test)(?:[\W_]|$)", re.I)
 
+Files = list[tuple[tuple[str, ...], bytes]]
+"""The parts of each file's relative path, and its content."""
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -130,16 +133,26 @@ def _read(path: Path, columns: Columns, find_splits: bool) -> list[Labelled]:
         raise UserError(f"{path} is a zip archive; unpack it, and name the folder or the table")
     else:
         return [_read_table(path, columns)]
-    found = sorted((name.parts, content) for name, content in files)
-    while found and min(len(name) for name, _ in found) > 2 and len({name[0] for name, _ in found}) == 1:
-        found = [(name[1:], content) for name, content in found]  # one folder around everything
-    splits = [[(name[1:], text) for name, text in found if _split_of(name[0]) == s] for s in ("train", "test")]
+    found = _without_outer_folders(sorted((name.parts, content) for name, content in files))
+    splits = [_in_split(found, split) for split in ("train", "test")]
     # Classes may be called "train" and "test" too, but then they hold no folders.
     if find_splits and all(any(len(name) > 1 for name, _ in split) for split in splits):
         if others := [name for name, _ in found if not _split_of(name[0])]:
             log.warning("%s: %d files outside train and test are not read, such as %s", path, len(others), others[0][0])
         return [_by_class(split, path) for split in splits]
     return [_by_class(found, path)]
+
+
+def _without_outer_folders(files: Files) -> Files:
+    """Take off the folders that stand around everything, as long as CLASS/FILE remains."""
+    while len({name[0] for name, _ in files}) == 1 and all(len(name) > 2 for name, _ in files):
+        files = [(name[1:], content) for name, content in files]
+    return files
+
+
+def _in_split(files: Files, split: str) -> Files:
+    """The files of the top folders that are named for "train" or for "test"."""
+    return [(name[1:], content) for name, content in files if _split_of(name[0]) == split]
 
 
 def _split_of(name: str) -> str | None:
@@ -214,7 +227,7 @@ def _archive_files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
         raise UserError(f"{path} holds {links:,} links in place of files; unpack it, and name the folder")
 
 
-def _by_class(files: list[tuple[tuple[str, ...], bytes]], source: Path) -> Labelled:
+def _by_class(files: Files, source: Path) -> Labelled:
     inside = [(name, content.decode("utf-8-sig", "replace")) for name, content in files if len(name) > 1]
     if not inside:
         raise UserError(f"{source} has no texts in class folders; lay it out as CLASS/FILE, or give a table")
