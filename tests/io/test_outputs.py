@@ -1,5 +1,6 @@
 """Replacing what the user named: by both ways of swapping folders, with kills, other runs and full disks."""
 
+import errno
 import os
 import signal
 import stat
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from textent_dist.io import atomic
-from textent_dist.io.outputs import check_out_file, claim, scratch_folder, writing
+from textent_dist.io import atomic, outputs
+from textent_dist.io.outputs import check_out_file, claim, claim_file, scratch_folder, writing
 from textent_dist.io.stored import StoredFormat
 from textent_dist.runtime.errors import UserError
 
@@ -195,3 +196,17 @@ def test_an_output_file_that_must_not_be_replaced_is_refused(tmp_path):
             check_out_file(tmp_path / name, overwrite, inputs)
     with pytest.raises(UserError, match="a device or a pipe"), claim(tmp_path / "pipe"):
         pass
+
+
+def test_a_file_that_another_run_finishes_just_before_the_lock_is_kept(tmp_path, monkeypatch):
+    out, exclusive = tmp_path / "out.csv", outputs.exclusive
+    monkeypatch.setattr(outputs, "exclusive", lambda *lock: out.write_text("theirs") and exclusive(*lock))
+    with pytest.raises(UserError, match="--overwrite"), claim_file(out, overwrite=False):
+        out.write_text("ours")
+    assert out.read_text() == "theirs"
+
+
+def test_a_full_disk_in_a_scratch_folder_names_the_output(tmp_path):
+    out = tmp_path / "model"
+    with pytest.raises(UserError, match=f"cannot write {out}:"), scratch_folder(out) as scratch, claim(scratch / "a"):
+        raise OSError(errno.ENOSPC, "No space left on device")

@@ -1,8 +1,8 @@
 """`textent eval`, `classify` and `complete-types`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +22,7 @@ from textent_dist.cli.options import (
     check_plot,
 )
 from textent_dist.evaluation.tables import SCORES, comparison_text, text_table
-from textent_dist.io.outputs import check_out_file, claim, writing
+from textent_dist.io.outputs import claim_file, writing
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 
@@ -49,16 +49,6 @@ Against = Annotated[
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="For the task's own training.")]
 RowsOut = Annotated[Path | None, typer.Option("--out", help="A .csv, .tsv or .jsonl file.  [default: standard output]")]
 _TYPES_FILE = "title<TAB>types, or FIGMENT's format"
-
-
-@contextmanager
-def _claimed(out: Path | None, overwrite: bool, inputs: Iterable[str | Path | None]) -> Iterator[None]:
-    """Check an optional output file, and hold it against other runs."""
-    with ExitStack() as stack:
-        if out:
-            check_out_file(out, overwrite, inputs)
-            stack.enter_context(claim(out))
-        yield
 
 
 def _others(model: str, against: Sequence[str] | None) -> list[str]:
@@ -141,7 +131,7 @@ def eval_retrieval(
         beir_files = [*queries.glob("*.jsonl*"), *queries.glob("qrels/*.tsv*")]
         inputs: list[str | Path] = [model, *others, queries, *beir_files, *(corpus or ())]
         for out in outputs:
-            stack.enter_context(_claimed(out, overwrite, inputs))
+            stack.enter_context(claim_file(out, overwrite, inputs))
         partials = [stack.enter_context(writing(out)) for out in outputs]
         streams = [stack.enter_context(partial.open("w", encoding="utf-8")) for partial in partials]
 
@@ -200,7 +190,7 @@ def eval_classify(
     with ExitStack() as stack:
         if out:
             stack.enter_context(CLASSIFIER.claim(out, overwrite, inputs))
-        stack.enter_context(_claimed(plot, overwrite, inputs))
+        stack.enter_context(claim_file(plot, overwrite, inputs))
         subjects = {name: open_subject(name, corpus or ()) for name in [model, *others]}
         columns = Columns(text_column, label_column)
         task = Classification.read(data, test, config, columns, links, load_linker(linker))
@@ -260,7 +250,7 @@ def classify(
     from textent_dist.evaluation.classifier import Classifier, classify_file
     from textent_dist.io.rows import write_rows
 
-    with _claimed(out, overwrite, [file]):
+    with claim_file(out, overwrite, [file]):
         rows = classify_file(Classifier.load(classifier), file, text_column, load_linker(linker))
         write_rows(out, rows, as_json)
 
@@ -284,6 +274,6 @@ def complete_types(
         raise UserError(
             f"{model} names a baseline; give a model or a file of vectors, as ./{model} if it has that name"
         )
-    with _claimed(out, overwrite, [model, types]):
+    with claim_file(out, overwrite, [model, types]):
         rows = complete_types(entity_vectors_of(open_subject(model)), read_types(types), seed)
         write_rows(out, rows, as_json)

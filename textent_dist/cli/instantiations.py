@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +20,7 @@ from textent_dist.cli.options import (
     WorkerCount,
     reads_corpus,
 )
-from textent_dist.io.outputs import check_out_file, claim
+from textent_dist.io.outputs import claim_file
 from textent_dist.runtime.errors import UserError, import_extra
 from textent_dist.runtime.progress import Progress, log
 
@@ -105,11 +104,9 @@ def detect(
     from textent_dist.runtime.parallel import Workers
 
     resources, window = _resources(context), Window.of(distance, same_sentence)
-    if out:
-        check_out_file(out, overwrite, [*files, *astuple(resources)])
-        if out.suffix.lower() != ".jsonl":
-            raise UserError(f"{out} would hold JSON Lines; end --out in .jsonl")
-    with claim(out) if out else nullcontext():
+    if out and out.suffix.lower() != ".jsonl":
+        raise UserError(f"{out} would hold JSON Lines; end --out in .jsonl")
+    with claim_file(out, overwrite, [*files, *astuple(resources)]):
         loaded = Detector.load(detector, resources)
         for name in unused_resources(loaded.classifier.sources, resources):
             log.warning(f"--{name.replace('_', '-')} is ignored: this detector was trained without it")

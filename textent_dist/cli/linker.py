@@ -1,7 +1,6 @@
 """`textent linker`, `link` and `eval linking`."""
 
 import json
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 
 from textent_dist.cli import options
 from textent_dist.cli.options import Inputs, Json, Out, Overwrite, Ray, WorkerCount
-from textent_dist.io.outputs import check_out_file, claim
+from textent_dist.io.outputs import claim_file
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker
@@ -90,8 +89,7 @@ def export(folder: LinkerFolder, out: Out, overwrite: Overwrite = False) -> None
     from textent_dist.io.rows import write_rows
     from textent_dist.linking.index import LINKER, TENSORS
 
-    check_out_file(out, overwrite, [folder / LINKER.file, folder / TENSORS])
-    with claim(out):
+    with claim_file(out, overwrite, [folder / LINKER.file, folder / TENSORS]):
         write_rows(out, _load(folder).alias_table())
 
 
@@ -122,9 +120,7 @@ def link(
     from textent_dist.linking.job import LinkTask, link_files
     from textent_dist.runtime.parallel import Workers
 
-    if out:
-        check_out_file(out, overwrite, [*files, ignore])
-    with claim(out) if out else nullcontext():
+    with claim_file(out, overwrite, [*files, ignore]):
         task = LinkTask(_load(folder, model, settings, ignore), min_rho, spans, candidates, aliases)
         link_files(task, files, out, options=reading, lines=lines, workers=Workers(workers, ray), overwrite=overwrite)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from textent_dist.io.atomic import atomic_path, partial_path, recover, remove
+from textent_dist.io.atomic import PARTIAL, atomic_path, partial_path, recover, remove
 from textent_dist.runtime.errors import UserError
 
 _claimed: set[tuple[int, int, Path]] = set()
@@ -31,6 +31,19 @@ def claim(out: Path) -> Iterator[None]:
             yield
         finally:
             _claimed.remove(key)
+
+
+@contextmanager
+def claim_file(out: Path | None, overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> Iterator[None]:
+    """Check an output file, and hold it against other runs. None stands for standard output."""
+    if out is None:
+        yield
+        return
+    inputs = list(inputs)
+    check_out_file(out, overwrite, inputs)  # a refusal must not leave a lock, or a folder for one
+    with claim(out):
+        check_out_file(out, overwrite, inputs)  # another run may have finished meanwhile
+        yield
 
 
 @contextmanager
@@ -77,6 +90,8 @@ def explaining_full_disk(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
+        if any(part.startswith(PARTIAL) for part in path.parts):
+            raise  # a scratch path means nothing to the user, and the claim around it names the output
         raise UserError(
             f"cannot write {path}: the disk is full ({error.strerror}); free some space, and run the command again"
         ) from None
