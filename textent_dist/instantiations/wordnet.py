@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from textent_dist.io.files import read_whole
 from textent_dist.runtime.errors import UserError
 
 ANIMAL, PERSON = 5, 18
@@ -51,15 +52,25 @@ def find_wordnet() -> Path:
 
 @cache
 def _files(part: str) -> tuple[dict[str, str], bytes]:
+    """The index's line for each lemma, and the data file, of a part of speech."""
     folder = find_wordnet()
-    lines = (folder / f"index.{part}").read_text(encoding="latin-1").splitlines()
-    return {line[: line.find(" ")]: line for line in lines}, (folder / f"data.{part}").read_bytes()
+    lines = _read(folder / f"index.{part}").decode("latin-1").splitlines()
+    return {line[: line.find(" ")]: line for line in lines}, _read(folder / f"data.{part}")
+
+
+def _read(path: Path) -> bytes:
+    """The largest of WordNet's files has 15 MB."""
+    with path.open("rb") as file:
+        return read_whole(file, path)
 
 
 @cache
 def _synset(part: str, offset: int) -> Synset:
     data = _files(part)[1]
-    entry, _, gloss = data[offset : data.index(b"\n", offset)].decode("latin-1").lower().partition("|")
+    # An entry begins with its own offset. A file that was cut short or given other line ends has none there.
+    if not data.startswith(b"%08d " % offset, offset) or (end := data.find(b"\n", offset)) < 0:
+        raise UserError(f"{find_wordnet() / f'data.{part}'} is damaged at byte {offset:,}; install WordNet again")
+    entry, _, gloss = data[offset:end].decode("latin-1").lower().partition("|")
     fields = entry.split()
     after_words = 4 + 2 * int(fields[3], 16)
     places = range(after_words + 1, after_words + 1 + 4 * int(fields[after_words]), 4)
