@@ -184,3 +184,23 @@ def test_a_table_without_links_trains(tmp_path, textent):
     (tmp_path / "t.csv").write_text(rows)
     textent("train", tmp_path / "t.csv", "--title-column", "name", "--text-column", "body", "--out", tmp_path / "model")
     assert "Mars" in textent("search", tmp_path / "model", "red desert", "-k", 1).stdout
+
+
+def test_a_renamed_page_keeps_its_own_aliases_and_id(tmp_path):
+    first = [article("Setup", id="one", aliases=["Install"]), {"title": "Old", "redirect": "Setup"}]
+    later = [
+        article("Draft", draft=True),
+        {"title": "Older", "redirect": "Setup"},
+        article("Index", "words", "two", "Configure"),
+        article("Setup", id="two", aliases=["Configure"]),
+    ]
+    write_jsonl(tmp_path / "a.jsonl", first), write_jsonl(tmp_path / "b.jsonl", later)
+    vocabulary = prepared(tmp_path, tmp_path / "data").vocabulary
+    aliases = {entity.title: entity.aliases for entity in map(vocabulary.entity, range(3))}
+    assert aliases == {"Setup": ["Install", "Old", "Older"], "Index": [], "Setup (two)": ["Configure"]}
+    assert list(vocabulary.contexts) == ["Setup (two)"]
+
+
+def test_a_title_with_a_tab_or_a_line_end_is_found_as_the_projector_shows_it(tmp_path):
+    vocabulary = prepared(write_jsonl(tmp_path / "a.jsonl", [article("A\tb"), article("C\r\nd")])).vocabulary
+    assert [vocabulary.find_target(name) for name in ("A b", "C d", "A\tb")] == [0, 1, 0]

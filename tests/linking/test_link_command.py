@@ -273,6 +273,6 @@ def test_building_keeps_no_named_temporary_file(tmp_path, monkeypatch):
     corpus, listings, real = write(tmp_path / "wiki.jsonl", SCIENCE), [], build.weigh
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(build, "weigh", lambda *given: listings.append(set(tmp_path.iterdir())) or real(*given))
-    link_adder([corpus], ReadOptions(), "titles", Workers(1))
+    link_adder([corpus], ReadOptions(), "titles", Workers(1), tmp_path)
     build_linker([corpus], tmp_path / "linker", workers=Workers(1))
     assert listings == [{corpus}, {corpus, tmp_path / ".linker.lock"}]

@@ -217,6 +217,6 @@ def test_degenerate_corpora_build(documents):
 
 def test_links_are_added_by_title_around_those_there(tmp_path):
     documents = [page("Kafka", "Kafka feeds [[Spark|the Flink job]], Flink and Spark."), page("Flink"), page("Spark")]
-    adder = link_adder([write(tmp_path / "wiki.jsonl", documents)], ReadOptions(), "titles", Workers(1))
+    adder = link_adder([write(tmp_path / "wiki.jsonl", documents)], ReadOptions(), "titles", Workers(1), tmp_path)
     linked = pickle.loads(pickle.dumps(adder))(documents[0])
     assert linked == page("Kafka", "Kafka feeds [[Spark|the Flink job]], [[Flink]] and [[Spark]].")

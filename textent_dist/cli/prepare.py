@@ -34,7 +34,7 @@ def prepare(
         if add_links:
             from textent_dist.linking import link_adder
 
-            annotate = link_adder(inputs, reading, add_links, pool)
+            annotate = link_adder(inputs, reading, add_links, pool, scratch=out.resolve().parent)
         data = preparation.prepare(
             inputs, out, corpus, options=reading, workers=pool, annotate=annotate, overwrite=overwrite
         )

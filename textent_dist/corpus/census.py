@@ -32,10 +32,14 @@ class Census:
         self.firsts = offsets_of(map(len, titles))
         self.titles, self.disambiguation = np.concatenate(titles), np.concatenate(ambiguous)
         self.ids, self.urls = Strings.join(ids), Strings.join(urls)
-        pointer = np.concatenate(pointers)
+        pointer_parts = owners(offsets_of(map(len, pointers)))
+        pointer = np.concatenate(pointers)  # [n, 4], as in `TokenizedPart`
         del columns, titles, pointers, ids, urls
         self._check_ids()
         self._tell_titles_apart(resolver)
+        # An article's own aliases follow it to its new title.
+        own = pointer[:, 3] >= 0
+        pointer[own, 1] = self.titles[self.firsts[pointer_parts[own]] + pointer[own, 3]]
         resolver.add_pages(self.titles)
         resolver.add_pointers(pointer[:, 0], pointer[:, 1])
         self.entity_of = resolver.resolve()
@@ -49,7 +53,7 @@ class Census:
         names = resolver.names.add(part.names)
         np.save(path.with_suffix(".names.npy"), names)
         resolver.case_sensitive |= bool(part.case_sensitive[0])
-        pointers = np.column_stack([names[part.pointers[:, :2]], part.pointers[:, 2]])
+        pointers = np.column_stack([names[part.pointers[:, :2]], part.pointers[:, 2:]])
         # Copies, so that the file does not stay open.
         ids, urls = Strings.join([part.ids]), Strings.join([part.urls])
         return names[part.titles], pointers, part.disambiguation.copy(), ids, urls
@@ -106,7 +110,7 @@ class Census:
                 )
 
     def _tell_titles_apart(self, resolver: TitleResolver) -> None:
-        """Two pages never merge: the later one's title takes its id. Links keep leading to the first."""
+        """Two pages never merge: the later one's title takes its id."""
         firsts = np.empty(len(resolver.names), np.int64)
         firsts[self.titles[::-1]] = np.arange(len(self.titles))[::-1]
         for article in np.flatnonzero(firsts[self.titles] != np.arange(len(self.titles))).tolist():
@@ -116,11 +120,8 @@ class Census:
                     f"{place}: the title {title!r} is repeated; it was first used in "
                     f"{self.place(firsts[self.titles[article]])}; remove one of the two, or give each its own id"
                 )
-            new_title = f"{title} ({self.ids[article]})"
-            while (known := len(resolver.names)) > resolver.names.add([new_title])[0]:
-                new_title += "*"
-            self.titles[article] = known
-            self.renamed.append((new_title, place, title))
+            self.titles[article] = resolver.add_renamed(title, self.ids[article])
+            self.renamed.append((resolver.names.table[self.titles[article]], place, title))
 
     @cached_property
     def inlinks(self) -> np.ndarray:

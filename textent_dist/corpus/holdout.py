@@ -44,10 +44,11 @@ def hold_out(census: Census, config: CorpusConfig) -> tuple[list[Path], dict[int
     paths = list(census.paths)
     for number, (old, articles, _) in enumerate(census.parts()):
         if not chosen.keys().isdisjoint(range(articles.start, articles.stop)):
-            documents = read_documents([source_path(paths[number])], ReadOptions(format="jsonl"))
+            documents = read_documents([source_path(paths[number])], ReadOptions(format="jsonl", drafts=True))
             new, source = tokenize_part(Part(partial(cut, documents, int(articles.start)), 0), config)
             paths[number] = paths[number].with_suffix(".cut")
-            replace(new, notes=old.notes, places=old.places, checksums=old.checksums).save(paths[number], source)
+            as_read = {name: getattr(old, name) for name in ("notes", "draft_names", "places", "checksums")}
+            replace(new, **as_read).save(paths[number], source)
     return paths, queries
 
 

@@ -21,9 +21,18 @@ from textent_dist.corpus.numbering import Numbering
 from textent_dist.corpus.readers import Inputs, Part, ReadOptions, find_sources, partitions
 from textent_dist.corpus.readers.inputs import Source
 from textent_dist.corpus.readers.parts import SMALL_INPUT, map_inputs
-from textent_dist.corpus.reading import READING, Reading, title_key
+from textent_dist.corpus.reading import Reading, title_key
 from textent_dist.corpus.report import count_kept, summary_lines, write_report
-from textent_dist.corpus.shards import DATASET, QUERIES, SOURCE, Dataset, is_dataset, write_manifest, write_shards
+from textent_dist.corpus.shards import (
+    DATASET,
+    QUERIES,
+    READING,
+    SOURCE,
+    Dataset,
+    is_dataset,
+    write_manifest,
+    write_shards,
+)
 from textent_dist.corpus.tokenized import Annotate, TokenizedPart, source_path, tokenize_part
 from textent_dist.io.cache_keys import cache_key, file_stamp
 from textent_dist.io.files import read_list
@@ -31,7 +40,7 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import Progress, log
 
-PART_VERSION = 2
+PART_VERSION = 3
 
 
 def prepare(

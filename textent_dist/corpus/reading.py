@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from textent_dist.corpus.readers.options import ReadOptions
-from textent_dist.corpus.shards import Dataset, is_dataset
+from textent_dist.corpus.shards import READING, Dataset, is_dataset
 from textent_dist.io.checksums import describe_file, find_damage
 from textent_dist.io.files import plain_suffix
 from textent_dist.runtime.errors import UserError
 
-READING = "reading.json"
 PRIVATE_FOLDER = ".cache/huggingface/textent"
 """In a model folder. The Hub's client never uploads what is under `.cache/huggingface`."""
 _PRIVATE = ("include", "exclude", "linker", "whitelist", "filtered")

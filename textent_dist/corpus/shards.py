@@ -26,6 +26,8 @@ from textent_dist.io.storage import crc32, is_url, read_range
 from textent_dist.io.stored import StoredFormat
 from textent_dist.runtime.errors import UserError
 
+SOURCE, QUERIES, READING = "source", "queries.json", "reading.json"
+LEFT_OUT, PROBLEMS = "left-out.jsonl.zst", "problems.jsonl"
 DATASET = StoredFormat(
     "dataset",
     2,
@@ -35,12 +37,12 @@ DATASET = StoredFormat(
         "source-[0-9]*.jsonl.zst",
         "vocabulary.json",
         "vocabulary.safetensors",
-        "left-out.jsonl.zst",
-        "problems.jsonl",
-        "queries.json",
+        LEFT_OUT,
+        PROBLEMS,
+        QUERIES,
+        READING,
     ),
 )
-SOURCE, QUERIES, LEFT_OUT, PROBLEMS = "source", "queries.json", "left-out.jsonl.zst", "problems.jsonl"
 BLOCK_DOCUMENTS, BLOCK_WORDS = 1000, 130_000
 SHARD_BYTES = 256 << 20
 _PIECE = 32 << 20

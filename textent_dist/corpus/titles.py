@@ -17,7 +17,7 @@ from textent_dist.kernels.cpu.lanes import lean_kernel
 _WIKI_URL = re.compile(
     r"<?(?:https?:)?//[^/]*(?:dbpedia\.org/(?:resource|page)|/wiki)/([^?>]+(?:\?(?!\w+=))?).*", re.I | re.S
 )
-_UNUSUAL = re.compile(r"[_%#&:]|  ")
+_UNUSUAL = re.compile(r"[_%#&:\t\r\n]|  ")
 _ODD_BYTES = np.array([not 32 <= byte < 127 or bool(_UNUSUAL.match(chr(byte))) for byte in range(256)])
 _ENTITY = re.compile(r"&#?\w{1,32};")
 # A final # or one before a space is part of the name: C#, F# minor.
@@ -66,6 +66,11 @@ def spellings(name: str, case_sensitive: bool) -> list[str]:
     return [key, capwords(key)] if " " in key and name.islower() and not case_sensitive else [key]
 
 
+def title_with_id(title: str, page_id: str | None) -> str:
+    """The name of a page that shares its title with another."""
+    return f"{title} ({page_id})"
+
+
 def unescaped(text: str) -> str:
     """Only whole HTML escapes: `html.unescape` alone also changes "&copy=1", and fails on a long enough number."""
     return _ENTITY.sub(lambda entity: unescape(entity[0]), text)
@@ -92,6 +97,13 @@ class TitleResolver:
 
     def add_pages(self, titles: np.ndarray) -> None:
         self._pages.append(titles)
+
+    def add_renamed(self, title: str, page_id: str) -> int:
+        """The number of a new name for a page whose title an earlier page has. Links keep leading to that one."""
+        new_title, number = title_with_id(title, page_id), len(self.names)
+        while self.names.add([new_title])[0] != number:  # taken too
+            new_title += "*"
+        return number
 
     def add_pointers(self, sources: np.ndarray, targets: np.ndarray) -> None:
         """Redirects and aliases. A name that points two ways keeps the first."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,7 @@ from textent_dist.arrays.ragged import offsets_of, owners
 from textent_dist.arrays.strings import Strings, columns_from_tensors, columns_to_tensors
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document
+from textent_dist.corpus.readers.drafts import draft_names
 from textent_dist.corpus.readers.packed import PackedLinks
 from textent_dist.corpus.readers.parts import Part
 from textent_dist.corpus.titles import normalise_title
@@ -57,11 +59,13 @@ class TokenizedPart:
     """All of them, since in-links are counted before truncation."""
     link_positions: np.ndarray
     pointers: np.ndarray
-    """[n, 3]: a name, the title that it stands for, and whether it is listed as an alias."""
+    """[n, 4]: a name, the title that it stands for, whether it is listed as an alias, and its article or -1."""
     redirects: np.ndarray
     case_sensitive: np.ndarray
     notes: Strings
     """Four strings for each page with a problem or left out: title, place, reason left out, problem."""
+    draft_names: Strings
+    """Every name by which a link could mean one of the drafts that were left out."""
 
     def save(self, path: Path, source: bytes) -> None:
         """`source` is the documents in the native format, compressed. It is a file of its own in the data set too."""
@@ -136,7 +140,7 @@ def _tokenized(
     titles = [article.title for article in articles]
     title_words = config.make_tokenizer().split(titles)
     pointers = list(_pointers(pages))
-    pointed = [names.add([pointer[n] for pointer in pointers]) for n in (0, 1)]
+    pointed = [names.add(list(map(itemgetter(column), pointers))) for column in (0, 1)]
     noted = [page for page in pages if page.problem or page.left_out]
     return TokenizedPart(
         titles=names.add(titles),
@@ -155,12 +159,13 @@ def _tokenized(
         link_offsets=links.offsets,
         link_names=names.add(links.targets, order),
         link_positions=link_positions,
-        pointers=np.stack([*pointed, np.array([pointer[2] for pointer in pointers], np.int32)], axis=1),
+        pointers=np.column_stack([*pointed, np.array([pointer[2:] for pointer in pointers], np.int32).reshape(-1, 2)]),
         redirects=np.array([sum(page.redirect is not None for page in pages)]),
         case_sensitive=np.array([any(page.case_sensitive for page in pages)]),
         notes=Strings.from_strings(
             note or "" for page in noted for note in (page.title, page.place, page.left_out, page.problem)
         ),
+        draft_names=Strings.from_strings(name for page in noted for name in draft_names(page)),
         words=Strings(words.table.blob, words.table.offsets),
         names=Strings(names.table.blob, names.table.offsets),
     )
@@ -202,16 +207,20 @@ def _truncate(runs: tuple, max_words: int, lengths: np.ndarray, chosen: np.ndarr
     return count
 
 
-def _pointers(pages: list[Document]) -> Iterator[tuple]:
+def _pointers(pages: list[Document]) -> Iterator[tuple[str, str, bool, int]]:
+    """The rows of `TokenizedPart.pointers`, with the names spelled out."""
+    article = -1
     for page in pages:
         if page.redirect is not None:
-            yield page.title, page.redirect, True
-        elif (page.aliases or page.id or page.url) and not page.left_out:
-            yield from ((alias, page.title, True) for alias in dict.fromkeys(page.aliases))
+            yield page.title, page.redirect, True, -1
+            continue
+        article += not page.left_out
+        if (page.aliases or page.id or page.url) and not page.left_out:
+            yield from ((alias, page.title, True, article) for alias in dict.fromkeys(page.aliases))
             # A link may name an id or a URL. A number is more likely a year.
             for name in (page.id, page.url):
                 if name and not name.isdigit() and normalise_title(name, page.case_sensitive) != page.title:
-                    yield name, page.title, False
+                    yield name, page.title, False, article
 
 
 def lead_end(document: Document) -> int:

@@ -12,9 +12,9 @@ import numpy as np
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import ReadOptions, read_documents
+from textent_dist.corpus.titles import title_with_id
 from textent_dist.io.files import plain_suffix, read_rows
 from textent_dist.linking import Linker
-from textent_dist.linking.collect import title_with_id
 from textent_dist.linking.seen import SeenTexts, held_out_split
 from textent_dist.linking.settings import MIN_RHO
 from textent_dist.runtime.errors import UserError

@@ -1,6 +1,5 @@
 """Adding links to a corpus that has few or none."""
 
-import tempfile
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +9,8 @@ from typing import Any
 
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers import ReadOptions
-from textent_dist.io.outputs import explaining_full_disk
+from textent_dist.corpus.titles import title_with_id
 from textent_dist.linking.build import make_index
-from textent_dist.linking.collect import title_with_id
 from textent_dist.linking.linker import Linker
 from textent_dist.runtime.parallel import Workers
 
@@ -43,15 +41,11 @@ def link_adder(
     options: ReadOptions,
     source: str | Path,
     workers: Workers,
-    scratch: Path | None = None,
+    scratch: Path,
 ) -> LinkAdder:
     """What `prepare` takes as `annotate`. `source` is a linker's path, or "titles" to make one from the corpus.
 
-    That one is never stored. Its nameless temporary files are in the folder `scratch`, or else in the system's.
+    That one is never stored. Its nameless temporary files are in the folder `scratch`.
     """
-    if source != "titles":
-        linker = Linker.load(source)
-    else:
-        with explaining_full_disk(scratch or Path(tempfile.gettempdir())):
-            linker = Linker(make_index(inputs, options, workers, scratch))
+    linker = Linker(make_index(inputs, options, workers, scratch)) if source == "titles" else Linker.load(source)
     return LinkAdder(linker, linker.index.about)

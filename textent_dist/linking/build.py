@@ -8,7 +8,8 @@ import numpy as np
 
 from textent_dist.arrays.ragged import read_only
 from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.readers import Inputs, Part, ReadOptions, find_sources, partitions, read_partition
+from textent_dist.corpus.hiding import excluded_names, folders_of
+from textent_dist.corpus.readers import Inputs, Part, ReadOptions, find_sources, partitions
 from textent_dist.io.files import read_list, read_rows
 from textent_dist.linking.anchors import Anchors, count_texts, make_anchors
 from textent_dist.linking.collect import Collection, Summary, summarise
@@ -60,15 +61,16 @@ def make_index(
     inputs: Inputs,
     options: ReadOptions,
     workers: Workers,
-    scratch: Path | None,
+    scratch: Path,
     alias_rows: Sequence[tuple[str, dict]] = (),
     holdout: int = 0,
 ) -> Index:
-    """Texts and links wait in nameless files on the disk of the folder `scratch`, or in the system's temporary one."""
+    """Texts and links wait in nameless files on the disk of the folder `scratch`."""
+    sources = find_sources(inputs, options)
     with TemporaryFile(dir=scratch) as text_file, TemporaryFile(dir=scratch) as edge_file:
         collection = Collection(Spool(text_file), Spool(edge_file))
-        _collect(collection, partitions(inputs, options, workers), holdout, workers)
-        entities = collection.resolve()
+        _collect(collection, partitions(sources, options, workers), holdout, workers)
+        entities = collection.resolve(excluded_names(folders_of(sources), options))
         owners = [_owner(entities, *row) for row in alias_rows]
         collection.add_aliases([str(row["alias"]).strip() for _, row in alias_rows], owners)
         naming, spellings = collection.naming(), collection.spellings.table
@@ -102,7 +104,7 @@ def _collect(collection: Collection, parts: Iterable[Part], holdout: int, worker
 
 
 def _summarise(holdout: int, part: Part) -> Summary:
-    return summarise(read_partition(part), holdout)
+    return summarise(part.read(), holdout)
 
 
 def _owner(entities: Entities, place: str, row: dict) -> int:

@@ -12,6 +12,8 @@ from textent_dist.arrays.strings import Strings
 from textent_dist.arrays.tally import Tally, distinct
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.entities import Entities
+from textent_dist.corpus.hiding import rows_named
+from textent_dist.corpus.readers.drafts import draft_names
 from textent_dist.corpus.titles import TitleResolver
 from textent_dist.linking.phrases import spellings_of, without_qualifier
 from textent_dist.linking.seen import held_out_split
@@ -26,11 +28,6 @@ _MAX_SPELLING = 200
 # A tally's key packs a spelling's number, a name's number and the reason, from the high bits down.
 _NAME_SHIFT, _SPELLING_SHIFT = 2, 33
 _CHUNK = 1 << 16
-
-
-def title_with_id(title: str, page_id: str | None) -> str:
-    """The name of a page whose title an earlier page has, as in a model. A `*` is added while that is taken too."""
-    return f"{title} ({page_id})"
 
 
 class Naming(NamedTuple):
@@ -61,6 +58,8 @@ class Summary(NamedTuple):
     """[2, n]: a link's target, and the text that holds it."""
     texts: list[str]
     case_sensitive: bool
+    draft_names: list[str]
+    """Every name by which a link could mean one of the drafts that were left out."""
 
 
 def summarise(documents: Iterable[Document], holdout: int = 0) -> Summary:
@@ -69,6 +68,7 @@ def summarise(documents: Iterable[Document], holdout: int = 0) -> Summary:
     numbers: dict[str, int] = {}
     written: Counter[tuple[str, int, int]] = Counter()  # by text, name and reason
     texts: list[str] = []
+    drafts: list[str] = []
     pages, ids, urls, places, pointers, edges = [], [], [], [], [], []
     case_sensitive = False
 
@@ -79,6 +79,9 @@ def summarise(documents: Iterable[Document], holdout: int = 0) -> Summary:
         return known
 
     for document in documents:
+        if document.left_out:
+            drafts += draft_names(document)
+            continue
         title, text = len(names), document.text
         names.append(document.title)
         case_sensitive |= document.case_sensitive
@@ -114,6 +117,7 @@ def summarise(documents: Iterable[Document], holdout: int = 0) -> Summary:
         edges=_columns(edges, 2),
         texts=texts,
         case_sensitive=case_sensitive,
+        draft_names=drafts,
     )
 
 
@@ -151,6 +155,7 @@ class Collection:
         # Pages count from 1 here, so that 0 can stand for no page.
         self._ids, self._urls = [Strings.from_strings([""])], [Strings.from_strings([""])]
         self._page_count = 0
+        self._draft_names: list[str] = []
         self._first_page = np.zeros(0, np.int32)
         """By name: the first page with that title."""
         self._repeats: list[tuple[int, int, str]] = []
@@ -167,12 +172,13 @@ class Collection:
         self._resolver.add_pointers(*names[summary.pointers])
         self._resolver.case_sensitive |= summary.case_sensitive
         self._edges.append((names[summary.edges[0]], summary.edges[1] + np.int32(self.text_count)))
+        self._draft_names += summary.draft_names
         self.texts.append(summary.texts)
         self.text_count += len(summary.texts)
         self.link_count += summary.edges.shape[1]
 
-    def resolve(self) -> Entities:
-        """Every page and every link target, with a page or without, except those that only disambiguate."""
+    def resolve(self, excluded_names: Iterable[str]) -> Entities:
+        """Every page and every link target, except those that only disambiguate, drafts, and excluded pages."""
         page_titles, disambiguates = np.concatenate(self._pages, axis=1)
         ids, urls = Strings.join(self._ids), Strings.join(self._urls)
         self._rename_repeats(page_titles, ids)
@@ -181,6 +187,9 @@ class Collection:
         names = self._resolver.names.table
 
         is_title = title_of == np.arange(len(title_of))
+        if hidden := [*self._draft_names, *excluded_names]:
+            pageless = np.setdiff1d(np.flatnonzero(is_title), page_titles)
+            is_title[pageless[rows_named(names.take(pageless), hidden)]] = False
         is_title[page_titles[disambiguates > 0]] = False
         self._titles = np.flatnonzero(is_title)  # [entities]
         numbers = np.where(is_title, np.cumsum(is_title) - 1, -1)
@@ -236,7 +245,7 @@ class Collection:
         names[entries[repeats]] = self._resolver.names.add([f"\0{page}" for page in pages[repeats].tolist()])
 
     def _rename_repeats(self, page_titles: np.ndarray, ids: Strings) -> None:
-        """Two pages never merge: the later one's title takes its id. Links keep leading to the first."""
+        """Two pages never merge: the later one's title takes its id."""
         names, changed = self._resolver.names, [page - 1 for page, _, _ in self._repeats]
         stand_ins = page_titles[changed]
         for page, number, place in self._repeats:
@@ -245,10 +254,7 @@ class Collection:
                 raise UserError(
                     f"{place}: the title {title!r} is repeated; remove one of the two pages, or give each its own id"
                 )
-            new_title, unused = title_with_id(title, ids[page]), len(names)
-            while names.add([new_title])[0] != unused:
-                new_title += "*"
-            page_titles[page - 1] = unused
+            page_titles[page - 1] = self._resolver.add_renamed(title, ids[page])
         self._resolver.add_pointers(stand_ins, page_titles[changed])
 
     def _name(self, texts: Iterable[str], names: np.ndarray, reason: int) -> None:

@@ -41,7 +41,7 @@ class InLinks(NamedTuple):
     """Entities with fewer in-links in common are unrelated."""
 
 
-def make_sets(edges: Edges, entities: int, scratch: Path | None) -> tuple[np.ndarray, np.ndarray]:
+def make_sets(edges: Edges, entities: int, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
     """`sets` and `slots`. The slots grow with the corpus, so they live on disk, in the folder `scratch`."""
     counts = np.zeros(entities + 1, np.int64)
     for targets, _ in edges():

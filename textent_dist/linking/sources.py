@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from textent_dist.corpus.readers import ReadOptions, read_documents
+from textent_dist.corpus.readers.drafts import DRAFT, Drafts, in_drafts_folder
+from textent_dist.corpus.readers.formats import PAGE_FORMATS
 from textent_dist.io.columns import column_key
 from textent_dist.io.files import (
     TABLE_SUFFIXES,
@@ -26,7 +28,7 @@ _MARKUP_SUFFIXES = (".xml", ".ttl", ".nt", ".nq", ".tql", ".html", ".htm")
 
 
 def list_files(inputs: Sequence[str | Path], options: ReadOptions) -> list[tuple[Path, str]]:
-    """Each file with its name: its path, or that within a sole folder. Folders leave out hidden files."""
+    """Each file with its name: its path, or that within a sole folder. Folders leave out hidden files and drafts."""
     files = []
     for path in map(Path, inputs):
         if not path.exists():
@@ -36,10 +38,25 @@ def list_files(inputs: Sequence[str | Path], options: ReadOptions) -> list[tuple
             continue
         names = sorted(file.relative_to(path).as_posix() for file in files_in(path))
         names = [name for name in names if options.admits_path(name)]
+        if not options.drafts:
+            names = _without_drafts(path, names)
         if not names:
-            raise UserError(f"{path} holds no file to link; check the path, --include and --exclude")
+            raise UserError(f"{path} holds no file to link; check the path, --include, --exclude and --drafts")
         files += [(path / name, name if len(inputs) == 1 else str(path / name)) for name in names]
     return files
+
+
+def _without_drafts(folder: Path, names: list[str]) -> list[str]:
+    """The output is a corpus, in which nothing would mark a note as a draft any more."""
+    drafts = Drafts()
+
+    def is_draft(path: Path) -> bool:
+        return drafts.holds_file(path, folder) if plain_suffix(path) in PAGE_FORMATS else in_drafts_folder(path, folder)
+
+    kept = [name for name in names if not is_draft(folder / name)]
+    if left_out := len(names) - len(kept):
+        log.info(f"{folder}: not reading {left_out:,} of {len(names):,} files, each {DRAFT}")
+    return kept
 
 
 def read_records(files: Sequence[tuple[Path, str]], options: ReadOptions, lines: bool) -> Iterator[Record]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from textent_dist.corpus.reading import READING
 from textent_dist.corpus.shards import DATASET
 from textent_dist.io.atomic import PARTIAL, recover, remove
 from textent_dist.io.outputs import claim, exclusive, explaining_full_disk
@@ -124,7 +123,7 @@ def key_file(shards: Path) -> Path:
 def remove_shards(shards: Path) -> None:
     remove(key_file(shards))
     # The manifest goes last, so that what a kill leaves is still known as a data set.
-    _remove_matches(shards, (*DATASET.owned, *DATASET.checked, READING, DATASET.file))
+    _remove_matches(shards, (*DATASET.owned, *DATASET.checked, DATASET.file))
 
 
 def _remove_matches(folder: Path, patterns: Iterable[str]) -> None:

@@ -67,7 +67,7 @@ def read_input(
         filtered = set(reading.filtered)
         return known | np.array([title_key(title) not in filtered for title in titles], bool)
 
-    annotate = link_adder(inputs, applied, add_links, workers) if add_links else None
+    annotate = link_adder(inputs, applied, add_links, workers, scratch) if add_links else None
     data = prepare(
         inputs,
         scratch / "data",

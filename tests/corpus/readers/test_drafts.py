@@ -1,10 +1,14 @@
 """Pages that their own site would not publish."""
 
+import json
+
 import pytest
 
-from tests.corpus.samples import anchors, prepared, read, write_files
+from tests.corpus.samples import anchors, article, prepared, read, write_files, write_jsonl
 from textent_dist import UserError
+from textent_dist.corpus.readers import ReadOptions, source_documents
 from textent_dist.corpus.readers.drafts import DRAFT
+from textent_dist.io.rows import write_rows
 from textent_dist.linking.build import build_linker
 
 
@@ -91,3 +95,49 @@ def test_the_names_of_a_draft_do_not_come_back_through_links(tmp_path):
 def test_the_option_of_the_command(tmp_path, textent):
     notes = write_files(tmp_path / "in", {"a.md": "Open", "b.md": "---\ndraft: true\n---\nSecret"})
     assert "kept 2 of 2" in textent("prepare", notes, "--drafts", "--out", tmp_path / "data").stderr
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+@pytest.mark.parametrize(("key", "shown", "hidden"), [("draft", False, True), ("Published", "2020-01-01", "no")])
+def test_rows_are_drafts_by_the_same_marks(tmp_path, suffix, key, shown, hidden):
+    rows = [article("Open", **{key: shown}), article("Plan", "secret", **{key: hidden}), article("Too", **{key: None})]
+    write_rows(path := tmp_path / f"export.{suffix}", rows)
+    data = prepared(path)
+    assert (list(data.vocabulary.targets), data.summary["left_out"]) == (["Open", "Too"], {DRAFT: 1})
+    assert [page.title for page in source_documents(data)] == ["Open", "Too"]
+
+
+def test_drafts_that_were_asked_for_stay_in_their_data_set(tmp_path):
+    rows = [article(f"Page {number}", "some words " * 60, draft=number % 2 == 0) for number in range(4)]
+    corpus = write_jsonl(tmp_path / "export.jsonl", rows)
+    for holdout in (0, 2):
+        data = prepared(corpus, settings={"holdout": holdout}, options=ReadOptions(drafts=True))
+        assert len(data.vocabulary.targets) == len(list(source_documents(data))) == len(read(data.location)) == 4
+
+
+def test_linking_a_folder_leaves_its_drafts_out(tmp_path, textent):
+    files = {"a.md": "Open", "b.md": "---\ndraft: true\n---\nSecret", "_drafts/deep/c.txt": "Secret"}
+    notes = write_files(tmp_path / "in", files)
+    build_linker([notes], tmp_path / "linker")
+    result = textent("link", tmp_path / "linker", notes)
+    assert "Open" in result.stdout and "Secret" not in result.stdout and "not reading 2 of 3" in result.stderr
+    assert textent("link", tmp_path / "linker", notes, "--drafts").stdout.count("Secret") == 2
+
+
+def test_no_link_gives_away_a_draft_or_an_excluded_page(tmp_path):
+    secrets = ["Falcon", "owl", "deal", "plans/deal.md", "Raven", "row-7", "Takeover bid", "Crow", "hush", "Sale"]
+    rows = [article("Row", "words", *secrets, "Unwritten", "Open"), article("Raven", id="row-7", private=True)]
+    files = {
+        "rows.jsonl": "\n".join(map(json.dumps, rows)),
+        "a.md": "# Open\n[[Takeover bid|see]]",
+        "plans/deal.md": "---\ntitle: Falcon\naliases: [Owl]\ndraft: true\n---\n",
+        "plans/twin.md": "---\ntitle: Open\ndraft: true\n---\n",
+        "out/hush.md": "---\nalias: Crow\n---\n\n# Takeover *bid*\nText",
+        "out/page.html": "<title>Sale</title><p>Text",
+        "out/broken.md.gz": b"\x1f\x8b\x08broken",
+    }
+    folder, options = write_files(tmp_path / "in", files), ReadOptions(exclude=("out",))
+    contexts = prepared(folder, options=options).vocabulary.contexts
+    assert {title for title in contexts if not title.startswith("(hidden")} == {"Unwritten", "Open"}
+    linker = build_linker([folder], tmp_path / "linker", options=options)
+    assert set(linker.index.entities.titles) == {"Row", "Unwritten", "Open"}

@@ -86,7 +86,8 @@ def test_logseq_names(tmp_path):
 
 def test_a_link_does_not_look_at_every_note_of_its_name(monkeypatch):
     pages = [Document(f"Part {n}", "a", [Link(0, 1, "[[index")], id=f"d{n}/note.md") for n in range(300)]
-    found = directory.Directory(pages + [Document(f"Index {n}", "", id=f"d{n}/index.md") for n in range(300)], [])
+    everyone = pages + [Document(f"Index {n}", "", id=f"d{n}/index.md") for n in range(300)]
+    found = directory.Directory(everyone, [], {page.id: page.id for page in everyone})
     looked_at, dirname = [], directory.posixpath.dirname
     monkeypatch.setattr(directory.posixpath, "dirname", lambda path: looked_at.append(path) or dirname(path))
     assert [found.resolve(page).links[0].target for page in pages] == [f"Index {n}" for n in range(300)]

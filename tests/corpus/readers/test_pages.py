@@ -103,3 +103,24 @@ def test_markdown_notes(tmp_path):
     )
     assert (pages["null"].text, pages["null"].aliases) == ("A novel.", ["Orwell", "1949", "1984"])
     assert anchors(pages["Tasks (sub/todo.md)"]) == anchors(pages["Tasks (todo.md)"]) == [("up", "Home")]
+
+
+def test_ids_name_no_folder_above_those_given(tmp_path, monkeypatch):
+    files = {
+        "alice/merger/notes/a.md": "# Setup\n[b](../../../srv/docs/deep/b.md) [[c]]",
+        "srv/docs/deep/b.md": "# Setup",
+        "srv/docs/old.html": '<meta http-equiv="refresh" content="0; url=deep/b.md">',
+        "srv/next/docs/c.md": "C",
+        "bob/d.md": "D",
+    }
+    monkeypatch.chdir(write_files(tmp_path, files) / "srv")
+    monkeypatch.setenv("HOME", str(tmp_path / "bob"))
+    pages = read("next/docs", "../alice/merger/notes", tmp_path / "srv/docs", "docs/deep", "../srv/docs", "../bob/d.md")
+    assert {title: page.id for title, page in pages.items()} == {
+        "Setup (notes/a.md)": "notes/a.md",
+        "Setup (docs/deep/b.md)": "docs/deep/b.md",
+        "docs/old.html": "docs/old.html",
+        "c": "docs-2/c.md",
+        "d": "home/d.md",
+    }
+    assert anchors(pages["Setup (notes/a.md)"]) == [("b", "Setup (docs/deep/b.md)"), ("c", "c")]

@@ -1,6 +1,7 @@
 """Every format becomes `Document`s, by way of parts that can be read in any process."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from textent_dist.corpus.document import Document
@@ -10,7 +11,7 @@ from textent_dist.corpus.readers.inputs import Source, find_sources
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import Part
 from textent_dist.corpus.readers.rows import jsonl_parts, table_parts
-from textent_dist.corpus.shards import Dataset
+from textent_dist.corpus.shards import Dataset, is_dataset
 from textent_dist.runtime.parallel import Workers
 
 __all__ = ["Part", "ReadOptions", "find_sources", "partitions", "read_documents", "read_partition"]
@@ -24,9 +25,11 @@ def partitions(inputs: Inputs, options: ReadOptions = ReadOptions(), workers: Wo
     The same inputs always give the same parts. `workers` make the first pass that NIF and folders of pages need.
     """
     sources = find_sources(inputs, options)
-    for path, format, _ in sources:
+    data_sets = set(filter(is_dataset, {source.root for source in sources if source.format == "jsonl"}))
+    for path, format, root in sources:
         if format == "jsonl":
-            yield from jsonl_parts(path, options)
+            # A data set holds drafts only if they were asked for.
+            yield from jsonl_parts(path, replace(options, drafts=True) if root in data_sets else options)
         elif format == "beir":
             yield from beir_parts(path)
         elif format in ("csv", "tsv", "parquet"):
@@ -62,4 +65,4 @@ def read_documents(inputs: Inputs, options: ReadOptions = ReadOptions()) -> Iter
 
 def source_documents(data: Dataset) -> Iterator[Document]:
     """The documents that a data set was prepared from."""
-    return read_documents(data.source_files(), ReadOptions(format="jsonl"))
+    return read_documents(data.source_files(), ReadOptions(format="jsonl", drafts=True))

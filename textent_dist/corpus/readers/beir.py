@@ -10,6 +10,7 @@ from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import Chunk, Part
 from textent_dist.corpus.readers.rows import cell_text, chunk_rows, json_chunks
+from textent_dist.corpus.titles import title_with_id
 from textent_dist.io.files import read_rows
 from textent_dist.runtime.errors import UserError
 
@@ -47,7 +48,7 @@ def _read(chunk: Chunk) -> Iterator[Document]:
         if title:  # BEIR's texts do not repeat their titles, and every system reads both
             text = f"{title}\n{text}"
         if title in taken or (title != key and _MISLEADING_TITLE.fullmatch(title)):
-            title = f"{title} ({key})"
+            title = title_with_id(title, key)
         elif title:
             taken.add(title)
         yield Document(title or key, text, id=key, place=place)

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 from textent_dist.corpus.document import Document, Link
 from textent_dist.corpus.readers.markdown import WIKI_LINK
 from textent_dist.corpus.readers.site import Site
-from textent_dist.corpus.titles import normalise_title
+from textent_dist.corpus.titles import normalise_title, title_with_id
 from textent_dist.io.unicode import normalize
 
 _ENDINGS = ("", ".md", ".html", ".htm", ".mdx", "/index.html", "/index.md", "/readme.md", "/_index.md")
@@ -18,14 +18,19 @@ _SECTION_OR_SUFFIX = re.compile(r"#\S.*|\.md$")
 
 
 class Directory:
-    """All the pages, without their content. A page's id is its path, which tells apart pages with the same title."""
+    """All the pages, without their content. Pages with the same title are told apart by their ids."""
 
-    def __init__(self, pages: list[Document], drafts: list[Document]) -> None:
+    def __init__(self, pages: list[Document], drafts: list[Document], paths: dict[str, str]) -> None:
+        """`paths` gives the path for each page's id."""
+        self._path_by_id = paths
         uses = Counter(page.title for page in pages)
-        self._titles = {str(page.id): page.title + f" ({page.id})" * (uses[page.title] > 1) for page in pages}
+        self._titles = {
+            self._path(page): title_with_id(page.title, page.id) if uses[page.title] > 1 else page.title
+            for page in pages
+        }
         self._paths = {_key(path): path for path in self._titles} | {path: path for path in self._titles}
-        self._urls = {unquote(page.url): str(page.id) for page in pages if page.url}
-        self._draft_names = {_loose_key(name) for draft in drafts for name in _all_names(draft)}
+        self._urls = {unquote(page.url): self._path(page) for page in pages if page.url}
+        self._draft_names = {_loose_key(name) for draft in drafts for name in self._all_names(draft)}
         self._site = Site.unknown()
         # A name is entered as written, and again as "/" and its `_key`.
         self._shallowest: dict[str, str] = {}
@@ -38,19 +43,25 @@ class Directory:
         for page in pages:
             for name in (page.title, *page.aliases):
                 for key in (name, "/" + _key(name)):
-                    self._shallowest.setdefault(key, str(page.id))
+                    self._shallowest.setdefault(key, self._path(page))
 
     def resolve(self, page: Document) -> Document:
         """Give a whole page its final title, and its links their targets' titles. Links to no page are dropped."""
         if page.left_out:
             return page
-        page.title = self._titles[str(page.id)]
+        page.title = self._titles[self._path(page)]
         targets = {written: self._target(page, written) for written in {link[2] for link in page.links}}
         page.links = [Link(start, end, title) for start, end, written in page.links if (title := targets[written])]
         if page.redirect:
             page.redirect = self._target(page, page.redirect)
             page.left_out = None if page.redirect else "a redirect to something that is no page"
         return page
+
+    def _path(self, page: Document) -> str:
+        return self._path_by_id[str(page.id)]
+
+    def _all_names(self, page: Document) -> list[str]:
+        return [page.title, *page.aliases, *_path_names(self._path(page))]
 
     def _target(self, page: Document, written: str) -> str | None:
         try:
@@ -64,14 +75,14 @@ class Directory:
 
     def _by_name(self, page: Document, written: str) -> str | None:
         """Of several notes with the name, the one beside the page wins, and then the one nearest to the top."""
-        note, folder = _SECTION_OR_SUFFIX.sub("", written).strip(), posixpath.dirname(str(page.id))
+        note, folder = _SECTION_OR_SUFFIX.sub("", written).strip(), posixpath.dirname(self._path(page))
         for name in (written, note, "/" + _key(written), "/" + _key(note)):
             if path := self._in_folder.get((name, folder)) or self._shallowest.get(name):
                 return self._titles[path]
         return self._by_path(page, note) or self._unless_draft(note)
 
     def _by_path(self, page: Document, path: str) -> str | None:
-        folder = "" if path.startswith("/") else posixpath.dirname(str(page.id))
+        folder = "" if path.startswith("/") else posixpath.dirname(self._path(page))
         joined = posixpath.normpath(posixpath.join(folder, path.lstrip("/")))
         # A site makes a.html of a.md, so a link may name either.
         for stem in dict.fromkeys((joined, _PAGE_SUFFIX.sub("", joined))):
@@ -108,10 +119,6 @@ def _path_names(path: str) -> Iterator[str]:
     """a/b/c, b/c and c for a/b/c.md."""
     steps = path.rpartition(".")[0].split("/")
     return ("/".join(steps[first:]) for first in range(len(steps)))
-
-
-def _all_names(page: Document) -> list[str]:
-    return [page.title, *page.aliases, *_path_names(str(page.id))]
 
 
 def _key(name: str) -> str:

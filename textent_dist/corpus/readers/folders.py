@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
 
+from textent_dist.corpus.readers.drafts import in_drafts_folder
 from textent_dist.corpus.readers.formats import PAGE_FORMATS, format_of
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.io.columns import column_key
@@ -60,8 +61,6 @@ def corpus_files(root: Path, options: ReadOptions) -> list[tuple[Path, str]]:
 
 def _reasons_to_skip(root: Path, files: list[Path], options: ReadOptions) -> dict[Path, str]:
     """What can be told from the files' names."""
-    from textent_dist.corpus.readers.drafts import in_drafts_folder
-
     corpora = {path.parent: path for path in files if _is_in_beir_layout(path)}
     # Whoever names the paths or the format may want the built site.
     machinery = set() if options.include or options.format == "html" else _site_folders(files)

@@ -5,10 +5,10 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-import yaml
+from pathlib import Path
 
 from textent_dist.corpus.characters import join_surrogates
+from textent_dist.io.files import read_head
 
 _YES = ("true", "yes", "y", "on", "1")
 _NO = ("false", "no", "n", "off", "0")
@@ -55,16 +55,23 @@ def split_front_matter(text: str) -> tuple[FrontMatter, str]:
         front = _from_fields(fields)
     else:
         # A draft must stay out even where its front matter has a mistake.
-        front = FrontMatter(draft=_is_draft(_LOOSE_FLAG.findall(source)), guessed_names=_guess_names(source))
+        front = FrontMatter(draft=is_draft(_LOOSE_FLAG.findall(source)), guessed_names=_guess_names(source))
         front.broken = len(body) < len(text)
     if properties := _PROPERTIES.match(body):
         _add_properties(front, _PROPERTY.findall(properties[0]))
     return front, body
 
 
+def read_front_matter(path: Path) -> tuple[FrontMatter, str]:
+    """`split_front_matter` of the beginning of a file, whatever its size and encoding."""
+    return split_front_matter(read_head(path).decode(errors="replace"))
+
+
 def _parse(text: str) -> tuple[dict | None, str, str]:
     """The front matter's fields (None if there are none to parse), its own text, and the rest of the page."""
     if fenced := _FENCED.match(text):
+        import yaml  # takes 25 ms, which a corpus of rows need not pay
+
         source, body = fenced["dashed"] or fenced["plussed"] or "", text[fenced.end() :]
         try:
             if fenced["plussed"] or fenced["language"] == "toml":
@@ -88,7 +95,7 @@ def _parse(text: str) -> tuple[dict | None, str, str]:
 
 
 def _from_fields(fields: dict) -> FrontMatter:
-    front = FrontMatter(draft=_is_draft(fields.items()))
+    front = FrontMatter(draft=is_draft(fields.items()))
     fields = {str(key).lower(): value for key, value in fields.items()}
     if isinstance(title := fields.get("title"), str):
         front.title = join_surrogates(title.strip())
@@ -97,12 +104,12 @@ def _from_fields(fields: dict) -> FrontMatter:
         front.aliases = _names(aliases.split(",") if isinstance(aliases, str) else aliases)
     cascade = fields.get("cascade")
     if isinstance(cascade, dict) and not {"target", "_target"} & cascade.keys():
-        front.folder_of_drafts = bool(_is_draft(cascade.items()))
+        front.folder_of_drafts = bool(is_draft(cascade.items()))
     return front
 
 
 def _add_properties(front: FrontMatter, properties: list[tuple[str, str]]) -> None:
-    front.draft = _is_draft(properties) or front.draft
+    front.draft = is_draft(properties) or front.draft
     for key, value in properties:
         value = value.replace("[[", "").replace("]]", "").strip()
         if key.lower() == "title":
@@ -111,8 +118,8 @@ def _add_properties(front: FrontMatter, properties: list[tuple[str, str]]) -> No
             front.aliases += _names(value.split(","))
 
 
-def _is_draft(fields: Iterable[tuple[object, object]]) -> bool | None:
-    """One mark is enough, whatever the other fields say."""
+def is_draft(fields: Iterable[tuple[object, object]]) -> bool | None:
+    """Whether these keys and values mark a page as unpublished. One mark is enough; None if no key speaks of it."""
     verdicts = [
         str(value).strip(" \t\n\"'").lower() in hiding
         for key, value in fields

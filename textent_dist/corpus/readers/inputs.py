@@ -1,5 +1,6 @@
 """From what the user named to files, each with its format."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,10 +22,10 @@ class Source(NamedTuple):
 
 def find_sources(inputs: Iterable[str | Path | Source], options: ReadOptions) -> list[Source]:
     """The files to read, each once. A Wikipedia that is named is downloaded."""
-    sources: dict[Path, Source] = {}
+    sources: dict[str, Source] = {}
     for name in [inputs] if isinstance(inputs, str | Path) else inputs:
         for source in [name] if isinstance(name, Source) else _expand(name, options):
-            sources.setdefault(source.path.absolute(), source)
+            sources.setdefault(os.path.abspath(source.path), source)  # noqa: PTH100
     for path, format, _ in sources.values():
         check_name(path)
         if format not in PAGE_FORMATS.values() and not path.stat().st_size and len(sources) > 1:

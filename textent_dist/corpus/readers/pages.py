@@ -1,21 +1,20 @@
 """Folders of HTML pages and Markdown notes. All are read before any is passed on, since links need their titles."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import orjson
 
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers.directory import Directory
-from textent_dist.corpus.readers.drafts import DRAFT, Drafts
+from textent_dist.corpus.readers.drafts import DRAFT, Drafts, as_draft
 from textent_dist.corpus.readers.front_matter import FrontMatter, split_front_matter
 from textent_dist.corpus.readers.html import read_html
 from textent_dist.corpus.readers.inputs import Source
 from textent_dist.corpus.readers.markdown import read_markdown
 from textent_dist.corpus.readers.options import ReadOptions
+from textent_dist.corpus.readers.page_ids import page_paths
 from textent_dist.corpus.readers.parts import PART_BYTES, Part, workers_for
 from textent_dist.corpus.readers.spill import open_spill
 from textent_dist.io.files import decoded, open_binary, read_whole
@@ -30,9 +29,9 @@ _HAS_FRONT_MATTER = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:---|\+\+\+|\{\s*+")')
 
 
 def page_parts(sources: list[Source], options: ReadOptions, workers: Workers) -> Iterator[Part]:
-    groups, sizes = _grouped(sources)
-    common = Path(os.path.commonpath([source.root.absolute() for source in sources]))
-    parsed = map_partitions(_parse, groups, shared=(common, options.drafts), workers=workers_for(sum(sizes), workers))
+    paths = page_paths(sources)
+    groups, sizes = _grouped(dict(zip(paths, sources, strict=True)))
+    parsed = map_partitions(_parse, groups, shared=options.drafts, workers=workers_for(sum(sizes), workers))
     heads = []
     with open_spill() as spill:
         with Progress("parsing pages", len(sources), "pages") as progress:
@@ -43,35 +42,33 @@ def page_parts(sources: list[Source], options: ReadOptions, workers: Workers) ->
         drafts = [head for head in heads if head.left_out == DRAFT]
         if drafts:
             log.info(f"drafts and private pages, which are left out: {len(drafts):,} of {len(sources):,}")
-        directory = Directory([head for head in heads if not head.left_out], drafts)
+        directory = Directory([head for head in heads if not head.left_out], drafts, paths)
         for number, size in enumerate(sizes):
             documents = [directory.resolve(Document(*fields)) for fields in orjson.loads(spill.take(number))]
             yield Part(partial(iter, documents), size)
 
 
-def _grouped(sources: list[Source]) -> tuple[list[list[Source]], list[int]]:
-    """The files of each part, and their size."""
-    groups: list[list[Source]] = [[]]
+def _grouped(sources: dict[str, Source]) -> tuple[list[dict[str, Source]], list[int]]:
+    """The files of each part, by their ids, and their size."""
+    groups: list[dict[str, Source]] = [{}]
     sizes = [0]
-    for source in sources:
+    for page_id, source in sources.items():
         if sizes[-1] >= PART_BYTES // 4:
-            groups.append([])
+            groups.append({})
             sizes.append(0)
-        groups[-1].append(source)
+        groups[-1][page_id] = source
         sizes[-1] += source.path.stat().st_size
     return groups, sizes
 
 
-def _parse(shared: tuple[Path, bool], sources: list[Source]) -> tuple[list[Document], bytes]:
-    """The documents without their content, and the whole of them as JSON. A page's id is its path."""
-    common, with_drafts = shared
+def _parse(with_drafts: bool, sources: dict[str, Source]) -> tuple[list[Document], bytes]:
+    """The documents without their content, and the whole of them as JSON."""
     drafts, documents = Drafts(), []
-    for source in sources:
-        document, front = _read(source, os.path.relpath(source.path, common).replace(os.sep, "/"))
+    for page_id, source in sources.items():
+        document, front = _read(source, page_id)
         if not with_drafts and drafts.holds(source.path, source.root, front):
-            # Only its names are kept, so that links to it can be dropped.
-            names = document.aliases + front.guessed_names
-            document = Document(document.title, "", id=document.id, aliases=names, left_out=DRAFT)
+            document.aliases += front.guessed_names
+            document = as_draft(document)
         documents.append(document)
     heads = [
         Document(page.title, "", id=page.id, url=page.url, aliases=page.aliases, left_out=page.left_out)
@@ -81,7 +78,7 @@ def _parse(shared: tuple[Path, bool], sources: list[Source]) -> tuple[list[Docum
     return heads, orjson.dumps(records, default=list)
 
 
-def _read(source: Source, relative: str) -> tuple[Document, FrontMatter]:
+def _read(source: Source, page_id: str) -> tuple[Document, FrontMatter]:
     with open_binary(source.path) as file:
         data = read_whole(file, source.path)
     if source.format == "markdown":
@@ -92,11 +89,11 @@ def _read(source: Source, relative: str) -> tuple[Document, FrontMatter]:
         document = read_html(body.encode(errors="surrogateescape"))
     else:
         front, document = FrontMatter(), read_html(data)
-    document.id, document.place = relative, str(source.path)
+    document.id, document.place = page_id, str(source.path)
     _name(document, front, source)
     if front.broken and not document.problem:
         document.problem = "the front matter is not YAML, TOML or JSON"
-    if source.format == "html" and _GENERATED.search(relative):
+    if source.format == "html" and _GENERATED.search(page_id):
         document.left_out = "an index or a frame, not a page"
     return document, front
 

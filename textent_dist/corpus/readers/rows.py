@@ -18,6 +18,7 @@ import orjson
 from textent_dist.arrays.ragged import offsets_of, owners
 from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.document import Document, Link
+from textent_dist.corpus.readers.drafts import as_draft, is_draft_row
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.packed import PackedLinks, take_links
 from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks
@@ -73,7 +74,7 @@ def _read_packed(chunk: Chunk, options: ReadOptions = ReadOptions()) -> Packed |
     if _columns(options) != _columns(ReadOptions()) or chunk.unit != "line":
         lists = [orjson.Fragment(lines[start:end] or b"[]") for start, end in list_spans.tolist()]
         lines = _native(documents, lists)
-    return _if_within_texts(documents, links, lines)
+    return _if_ordinary(documents, links, lines)
 
 
 def _pack_rows(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Packed | None:
@@ -97,7 +98,7 @@ def _pack_rows(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Packed 
         lines = _native(documents, lists)
     except (UserError, KeyError, TypeError, ValueError, OverflowError):
         return None
-    return _if_within_texts(documents, links, lines)
+    return _if_ordinary(documents, links, lines)
 
 
 def _native(documents: list[Document], lists: list) -> bytes:
@@ -106,8 +107,10 @@ def _native(documents: list[Document], lists: list) -> bytes:
     return b"".join([orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records])
 
 
-def _if_within_texts(documents: list[Document], links: PackedLinks, lines: bytes) -> Packed | None:
-    """None if a link is outside its text. The offsets that are returned pass over redirects, which have no links."""
+def _if_ordinary(documents: list[Document], links: PackedLinks, lines: bytes) -> Packed | None:
+    """None if a page is left out, or a link is outside its text. The offsets that are returned pass over redirects."""
+    if any(document.left_out for document in documents):
+        return None
     lengths = np.array([len(document.text) if document.redirect is None else -1 for document in documents])
     starts, ends = links.spans.T
     if ((starts < 0) | (starts > ends) | (ends > lengths[owners(links.offsets)])).any():
@@ -171,6 +174,8 @@ def _documents(rows: Iterable[tuple[str, Row]], options: ReadOptions) -> Iterato
         document = Document(title, text, _links(links, len(text), place) if links else [], place=place)
         if len(row) > 1 + (text_column in row) + ("links" in row):
             _add_details(document, row, id_column)
+            if not options.drafts and is_draft_row(row):
+                document = as_draft(document)
         if id_column != "id" and id_column not in row:
             raise UserError(f"{place} has no {id_column!r}, only {', '.join(row)}; check --id-column")
         yield document
