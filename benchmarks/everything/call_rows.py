@@ -47,7 +47,8 @@ CALLS = [
             "TextEnt.why_empty(query)",
             "TextEnt.export('vectors.bin', 'word2vec-binary')",
             "TextEnt.export('vectors.parquet', 'parquet')",
-            "TextEnt.load('model', verify=True)",
+            "TextEnt.load('model')",
+            "TextEnt.load('model', in_memory=True)",
         ],
     ),
     Group(
@@ -73,6 +74,7 @@ CALLS = [
             "Linker.relatedness(name, entities[0][0])",
             "Linker.alias_table()",
             "Linker.load('linker')",
+            "Linker.load('linker', in_memory=True)",
         ],
     ),
     Group(

@@ -160,6 +160,18 @@ def _site(world: World) -> dict[str, str]:
     return {f"{name}.html": f'<meta charset="utf-8"><main><h1>{name}</h1><p>{text}</p></main>' for name, text in texts}
 
 
+def _beir(world: World) -> dict[str, str]:
+    asked = world.pages[:QUERIES]
+    corpus = ({"_id": record["id"], "title": record["title"], "text": record["text"]} for record in world.pages)
+    queries = ({"_id": f"q{record['id']}", "text": record["text"][-200:]} for record in asked)
+    judgements = (f"q{record['id']}\t{record['id']}\t1" for record in asked)
+    return {
+        "corpus.jsonl": "\n".join(map(json.dumps, corpus)),
+        "queries.jsonl": "\n".join(map(json.dumps, queries)),
+        "qrels/test.tsv": "\n".join(["query-id\tcorpus-id\tscore", *judgements]),
+    }
+
+
 _SUITE = """seeds = 1
 [models]
 TextEnt = "model"
@@ -174,6 +186,10 @@ queries = "queries.tsv"
 FILES: dict[str, Callable[[World], Any]] = {
     "pages.jsonl": lambda world: world.pages,
     "renamed.jsonl": lambda world: ({"name": p["title"], "body": p["text"], "links": p["links"]} for p in world.pages),
+    "array.json": lambda world: json.dumps(world.pages, indent=1),
+    "beir": _beir,
+    "repeats.jsonl": lambda world: (record | {"title": title(int(record["id"]) // 4)} for record in world.pages),
+    "drafts.jsonl": lambda world: (record | {"draft": record["id"].endswith("7")} for record in world.pages),
     "pages.csv": lambda world: (record | {"links": json.dumps(record["links"])} for record in world.pages),
     "pages.xml.bz2": _dump,
     "site": _site,

@@ -54,7 +54,6 @@ def time_routes(start: str, rows: list[str], folder: Path) -> dict[str, Timing]:
     bodies = {
         "/api/encode": as_json({"texts": texts[: min(len(texts) // 10, MOST_TEXTS)]}),
         "/api/link": as_json({"text": text}),
-        "/answer": as_json({"answer": "no", "step": 0}),
     } | dict.fromkeys(("/tag", "/spot"), urlencode({"text": text}))
 
     def request(row: str) -> None:
@@ -66,8 +65,8 @@ def time_routes(start: str, rows: list[str], folder: Path) -> dict[str, Timing]:
         content = response.read()
         if response.status != 200:
             raise RuntimeError(f"{row} gave {response.status}: {content[:200]!r}")
-        if path == "/answer":
-            bodies[path] = as_json({"answer": "no", "step": json.loads(content)["step"]})
+        if path in ("/state", "/answer"):
+            bodies["/answer"] = as_json({"answer": "no", "view": json.loads(content)["id"]})
 
     others, began = psutil.Process().children(), time.perf_counter()
     with (
@@ -77,5 +76,7 @@ def time_routes(start: str, rows: list[str], folder: Path) -> dict[str, Timing]:
     ):
         request("GET /")
         seconds = time.perf_counter() - began
+        if "POST /answer" in rows:
+            request("GET /state")  # an answer names the pair that it is for
         (pid,) = (child.pid for child in psutil.Process().children() if child not in others)
         return {start: Timing(seconds, peak_gb(pid))} | {row: time_call(partial(request, row), pid) for row in rows}
