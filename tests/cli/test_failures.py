@@ -1,12 +1,14 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+import typer
 
-from textent_dist.cli.main import run
+from textent_dist.cli.main import build_app, run
 from textent_dist.runtime.progress import log
 
 
@@ -43,3 +45,21 @@ def test_a_full_disk_behind_standard_output_is_named_once(arguments, unbuffered)
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
     assert result.returncode == 1 and result.stderr.count("\n") == 1
     assert result.stderr.startswith("error: cannot write standard output, /dev/full: the disk is full")
+
+
+@pytest.mark.parametrize("corpus", ["pages.jsonl", "empty"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["eval", "retrieval", "bm25", "--queries", "queries.tsv", "--corpus"],
+        ["eval", "linking", Path(__file__).parents[1] / "released/0.2.0/linker"],
+    ],
+)
+def test_a_reader_advises_only_options_that_the_command_has(tmp_path, textent, command, corpus):
+    (tmp_path / "pages.jsonl").write_text('{"title": "A", "body": "words"}')
+    (tmp_path / "queries.tsv").write_text("A\twords\n")
+    (tmp_path / "empty").mkdir()
+    message = textent(*command, corpus, fails=True, cwd=tmp_path).stderr
+    offered = typer.main.get_command(build_app(["eval"])).commands["eval"].commands[command[1]].params
+    assert f"error: {corpus}" in message
+    assert set(re.findall(r"--[a-z-]+", message)) <= {name for option in offered for name in option.opts}

@@ -125,6 +125,7 @@ def link(
         link_files(task, files, out, options=reading, lines=lines, workers=Workers(workers, ray), overwrite=overwrite)
 
 
+@options.reads_corpus
 def eval_linking(
     folder: LinkerFolder,
     gold: Annotated[list[str], typer.Argument(metavar="GOLD...", help="A linked corpus, or ZELDA's JSON Lines.")],
@@ -134,13 +135,14 @@ def eval_linking(
     ] = None,
     model: Model = None,
     settings: Settings = None,
-    format: options.Format = None,
+    *,
+    reading: options.Reading,
     as_json: Json = False,
 ) -> None:
     """Score a linker against gold links, in texts that it has not read: disambiguation, recall, and end to end."""
     from textent_dist.evaluation.linking import describe, evaluate_linking, read_gold
 
-    loaded, reading = _load(folder, model, settings), options.read_options(format)
+    loaded = _load(folder, model, settings)
     scores = evaluate_linking(loaded, read_gold(gold, reading, loaded, split and split.lower()))
     print(json.dumps(scores) if as_json else describe(scores))
 

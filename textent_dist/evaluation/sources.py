@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textent_dist.corpus.readers import read_documents
+from textent_dist.corpus.readers.options import without_read_options
 from textent_dist.evaluation import baselines
 from textent_dist.evaluation.baselines import Embedding
 from textent_dist.evaluation.classification.text_baselines import TEXT_BASELINES
@@ -39,6 +40,11 @@ def open_subject(source: str, corpus: Sequence[str] = ()) -> Subject:
         return baselines.word2vec(path) if path.is_file() else baselines.of_model(TextEnt.load(source))
     if not corpus:
         raise UserError(f"the baseline {source} is built from a knowledge base; name one with --corpus")
+    with without_read_options():
+        return _corpus_baseline(source, corpus)
+
+
+def _corpus_baseline(source: str, corpus: Sequence[str]) -> Subject:
     if source == "skipgram":
         return baselines.skipgram(corpus)
     documents = read_documents(corpus)

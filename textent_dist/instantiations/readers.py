@@ -69,14 +69,16 @@ def _read_folder(folder: Path, labelled: bool, text_column: str) -> Iterator[Tex
 def _corpus_beside_texts(folder: Path) -> list["Source"]:
     """The folder's pages, and its tables and dumps of documents. There may be none."""
     from textent_dist.corpus.readers import ReadOptions, find_sources
+    from textent_dist.corpus.readers.options import without_read_options
 
     was_disabled, log.disabled = log.disabled, True  # it would report the text files as unread
     try:
-        return find_sources([folder], ReadOptions(drafts=True))
+        with without_read_options():
+            return find_sources([folder], ReadOptions(drafts=True))
     except UserError as error:
         if "holds no file to read" in str(error):
             return []
-        raise _with_own_advice(error) from None
+        raise
     finally:
         log.disabled = was_disabled
 
@@ -114,21 +116,12 @@ def _no_gold_pairs(path: Path) -> UserError:
 def _read_corpus(inputs: "Inputs", text_column: str) -> Iterator[Text]:
     """Drafts too, since nothing is published from here."""
     from textent_dist.corpus.readers import ReadOptions, read_documents  # imports Numba, which is slow
+    from textent_dist.corpus.readers.options import without_read_options
 
-    try:
+    with without_read_options():
         for page in read_documents(inputs, ReadOptions(text_column=text_column, drafts=True)):
             if not page.redirect:
                 yield Text(page.title, page.text)
-    except UserError as error:
-        raise _with_own_advice(error) from None
-
-
-def _with_own_advice(error: UserError) -> UserError:
-    """The corpus readers may advise options that the commands for instantiations do not have."""
-    problem, _, remedy = str(error).rpartition("; ")
-    if not (problem and re.search(r"(^| )--(?!text-column)[a-z]", remedy)):
-        return error
-    return UserError(f"{problem}; give plain text or a table, or a data set that `textent prepare` has made of it")
 
 
 def _stem(path: Path) -> str:

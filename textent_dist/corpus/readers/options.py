@@ -1,11 +1,15 @@
 """How to read the inputs."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from textent_dist.runtime.errors import UserError, suggestion
 
 FORMATS = ("jsonl", "csv", "tsv", "parquet", "beir", "mediawiki", "nif", "wikiextractor", "html", "markdown")
+_ADVISES_OPTION = re.compile(r"--(format|include|exclude|drafts|\w+-column)\b|in the options")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,18 @@ class ReadOptions:
 
     def excludes_path(self, relative: str) -> bool:
         return _matches(relative, self.exclude)
+
+
+@contextmanager
+def without_read_options() -> Iterator[None]:
+    """For a command that reads a corpus and lacks these options: replace a reader's advice to use one of them."""
+    try:
+        yield
+    except UserError as error:
+        problem, _, remedy = str(error).rpartition("; ")
+        if not (problem and _ADVISES_OPTION.search(remedy)):
+            raise
+        raise UserError(f"{problem}; read it with `textent prepare`, and name that command's output here") from None
 
 
 def _matches(relative: str, patterns: tuple[str, ...]) -> bool:
