@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # for annotations alone: a step calls its back end, whose fused paths are handed that step
     from textent_dist.kernels.step import Step
 
 Array = Any

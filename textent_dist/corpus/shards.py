@@ -102,9 +102,11 @@ class Dataset:
         """A block as its shard holds it, with a long page in several records."""
         entry = self.blocks[number]
         data = self._read(entry.shard, entry.offset, entry.size, entry.crc32)
-        values = np.frombuffer(data, np.int32, offset=10 + int.from_bytes(data[8:10], "little")).copy()  # writable
+        header_end = 10 + int.from_bytes(data[8:10], "little")  # an .npy file gives its header's length there
+        values = np.frombuffer(data, np.int32, offset=header_end).copy()  # writable
         fields = len(Block._fields)
-        return Block(*np.split(values[fields:], np.cumsum(values[: fields - 1])))
+        lengths, content = values[:fields], values[fields:]
+        return Block(*np.split(content, np.cumsum(lengths[:-1])))
 
     def queries(self) -> list[tuple[int, str]]:
         """The passages that `corpus.holdout` kept from training, each with its document's target."""
@@ -127,7 +129,8 @@ class Dataset:
             path = user_cache_path("textent") / "datasets" / self.fingerprint / name
             if not path.is_file() or describe_file(path) != self._files[name]:
                 with atomic_path(path) as partial, partial.open("wb") as copy:
-                    copy.writelines(self._read(name, at, min(_PIECE, size - at)) for at in range(0, size, _PIECE))
+                    for start in range(0, size, _PIECE):
+                        copy.write(self._read(name, start, min(_PIECE, size - start)))
         if not path.is_file() or describe_file(path) != {"size": size, "crc32": crc}:
             raise UserError(f"{self.location}/{name} is missing or damaged; copy or prepare the data again")
         return path

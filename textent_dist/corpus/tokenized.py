@@ -130,11 +130,15 @@ def _tokenized(
     config: CorpusConfig,
     checksums: list[int],
 ) -> TokenizedPart:
-    sizes = offsets_of([len(article.text) + 1 for article in articles])
-    words, names = Interner(min(int(sizes[-1]) // 64, 1 << 17)), Interner(len(links.targets) // 4 + len(articles))
-    cuts = [0, *np.flatnonzero(np.diff(sizes[:-1] // _BATCH_CHARACTERS)) + 1, len(articles)]
-    order = np.argsort(links.spans[:, 0] + sizes[owners(links.offsets)], kind="stable")
+    text_offsets = offsets_of([len(article.text) + 1 for article in articles])  # as if laid end to end
+    # Guesses at how many distinct ones there are, so that the tables seldom grow.
+    words = Interner(min(int(text_offsets[-1]) // 64, 1 << 17))
+    names = Interner(len(links.targets) // 4 + len(articles))
+    order = np.argsort(links.spans[:, 0] + text_offsets[owners(links.offsets)], kind="stable")  # in reading order
     starts = links.spans[:, 0][order]
+
+    batch_numbers = text_offsets[:-1] // _BATCH_CHARACTERS  # [articles]
+    cuts = [0, *np.flatnonzero(np.diff(batch_numbers)) + 1, len(articles)]
     batches = [_tokenize(articles[a:b], links.offsets[a : b + 1], starts, config, words) for a, b in pairwise(cuts)]
     lengths, word_ids, link_positions = map(np.concatenate, zip(*batches, strict=True))
     titles = [article.title for article in articles]
@@ -180,15 +184,15 @@ def _tokenize(
     lengths, chosen = np.empty((len(articles), 4), np.int64), np.empty(len(words.spans), np.int64)
     starts = starts[link_offsets[0] : link_offsets[-1]]
     positions = np.empty(len(starts), np.int32)
-    runs = (words.offsets, words.spans, link_offsets - link_offsets[0], starts, np.array(limits, np.int64))
-    count = _truncate(runs, config.page_words, lengths, chosen, positions)
+    arrays = (words.offsets, words.spans, link_offsets - link_offsets[0], starts, np.array(limits, np.int64))
+    count = _truncate(arrays, config.page_words, lengths, chosen, positions)
     return lengths, vocabulary.add(words.strings, chosen[:count]), positions
 
 
 @lean_kernel
-def _truncate(runs: tuple, max_words: int, lengths: np.ndarray, chosen: np.ndarray, positions: np.ndarray) -> int:
+def _truncate(arrays: tuple, max_words: int, lengths: np.ndarray, chosen: np.ndarray, positions: np.ndarray) -> int:
     """Choose each text's words up to its limit and `max_words`, and place its links among them. Returns how many."""
-    word_offsets, spans, link_offsets, starts, limits = runs
+    word_offsets, spans, link_offsets, starts, limits = arrays
     count = 0
     for text in range(len(limits)):
         first, end, links = word_offsets[text], word_offsets[text + 1], 0

@@ -94,8 +94,14 @@ def _add_task(
 ) -> None:
     """Put one task's scores, comparisons and skipped models in `content`. `outcomes` are each model's runs."""
     kind, name = key
-    scored = {model: kept for model, runs in outcomes.items() if (kept := [run for run in runs if _SKIPPED not in run])}
-    reasons = {model: run[_SKIPPED] for model, runs in outcomes.items() for run in runs if _SKIPPED in run}
+    scored: dict[str, list[dict]] = {}
+    reasons: dict[str, str] = {}
+    for model, runs in outcomes.items():
+        for run in runs:
+            if _SKIPPED in run:
+                reasons[model] = run[_SKIPPED]
+            else:
+                scored.setdefault(model, []).append(run)
     if not scored and (not isinstance(task, Nearest) or task.requested):
         why = "; ".join(f"{model}: {reason}" for model, reason in reasons.items())
         raise UserError(f"{path}: no model can do [{kind}.{name}] ({why}); add one that can, or remove the task")
@@ -134,7 +140,11 @@ def _result_files(suite: Suite, runs: Sequence[Run], folder: Path) -> dict[Run, 
         return [source.name, *map(checksums, filter(None, [*source.corpus, *weights]))]
 
     method = METHOD_VERSION, version("textent-dist")
-    return {run: folder / f"{_digest([method, identity(run.source), tasks[run.task], run.seed])}.json" for run in runs}
+    files = {}
+    for run in runs:
+        key = _digest([method, identity(run.source), tasks[run.task], run.seed])
+        files[run] = folder / f"{key}.json"
+    return files
 
 
 def _digest(content: Any) -> str:

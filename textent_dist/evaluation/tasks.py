@@ -206,8 +206,10 @@ class Nearest:
             raise NotApplicableError("only a model or a file of vectors lists nearest entities")
         _check_readable(subject, self.entities)
         # By cosine alone, whatever else `search` weighs.
-        found = map(model.search_vector, model.encode(self.texts, self.entities), [NEAREST_ENTITIES] * len(self.texts))
-        return {"nearest": {text: [list(hit) for hit in hits] for text, hits in zip(self.texts, found, strict=True)}}
+        nearest = {}
+        for text, vector in zip(self.texts, model.encode(self.texts, self.entities), strict=True):
+            nearest[text] = [list(hit) for hit in model.search_vector(vector, NEAREST_ENTITIES)]
+        return {"nearest": nearest}
 
 
 ScoredTask = Typing | Retrieval | Classification

@@ -90,7 +90,8 @@ def run_experiments(
             for (kind, fold), answers in zip(tasks, results, strict=True):
                 for method, answer in zip(methods, answers, strict=True):
                     in_fold = plan.folds[tested[kind, method.data]] == fold
-                    predicted[kind, method.data].setdefault(method.name, np.zeros_like(in_fold))[in_fold] = answer
+                    all_folds = predicted[kind, method.data].setdefault(method.name, np.zeros_like(in_fold))
+                    all_folds[in_fold] = answer
                 progress.advance(len(methods) * rounds)
     scores = detector.score_rows(test.table, np.arange(len(test.labels)))
     report: dict[str, Any] = {"texts": test.texts, "coverage": dict(test.coverage), **{kind: {} for kind in KINDS}}
@@ -105,8 +106,9 @@ def _make_plan(
     test: Examples, train: Examples | None, methods: list[Method], window: Window, folds: int, rounds: int, seed: int
 ) -> _Plan:
     parts = [test, train] if train else [test]
-    table, labels = Table.join([part.table for part in parts]), np.concatenate([part.labels for part in parts])
-    usable, random = (labels != UNKNOWN) & window.holds(table.distance), np.random.default_rng(seed)
+    table = Table.join([part.table for part in parts])
+    labels = np.concatenate([part.labels for part in parts])  # [pairs]
+    usable = (labels != UNKNOWN) & window.holds(table.distance)
     in_test = np.arange(len(labels)) < len(test.labels)
     rows = {}
     for number, kind in enumerate(KINDS):
@@ -116,7 +118,7 @@ def _make_plan(
         draws = (undersample(half, labels == 1, 1, np.random.default_rng([seed, number])) for half in halves)
         rows[kind, "balanced"] = np.concatenate(list(draws))
     text_ids = table.text_ids[table.sets]
-    texts = random.permutation(np.unique(text_ids[usable]))
+    texts = np.random.default_rng(seed).permutation(np.unique(text_ids[usable]))
     if methods and not train and len(texts) < folds:
         raise UserError(f"{len(texts)} labelled texts do not make {folds} folds; lower --folds, or give --train")
     fold_of_text = np.zeros(text_ids[-1] + 1, int)
@@ -133,7 +135,8 @@ def _run_fold(plan: _Plan, task: tuple[str, int]) -> list[np.ndarray]:
         rows = plan.rows[kind, method.data]
         train, test = rows[plan.folds[rows] != fold], rows[plan.folds[rows] == fold]
         if method.sampling.negatives:
-            train = undersample(train, plan.gold, method.sampling.negatives, np.random.default_rng([plan.seed, fold]))
+            random = np.random.default_rng([plan.seed, fold])
+            train = undersample(train, plan.gold, method.sampling.negatives, random)
         if not len(test):
             answers.append(np.zeros(0, bool))
             continue

@@ -66,13 +66,15 @@ def _text(title: str, sentences: list[list[_Token]]) -> Text:
             parse.tags.append(xpos if _PENN.fullmatch(xpos) and xpos != upos else _tag(upos, features))
             parse.relations.append(relation)
             parse.sentences.append(number)
-            pieces.append(parse.words[-1] + ("\n" if token is sentence[-1] else "" if token.joined else " "))
+            space = "" if token.joined else " "
+            pieces.append(parse.words[-1] + ("\n" if token is sentence[-1] else space))
             length += len(pieces[-1])
 
     def span(place: str, sentence: int, first: int, last: int) -> tuple[int, int]:
         if not (1 <= sentence <= len(sentences) and 1 <= first <= last <= len(sentences[sentence - 1])):
             raise UserError(f"{place}: SetRel names {sentence}.{first}-{last}, which the document lacks; correct it")
-        return parse.starts[firsts[sentence - 1] + first - 1], parse.end(firsts[sentence - 1] + last - 1)
+        before = firsts[sentence - 1] - 1  # CoNLL-U counts sentences and words from 1
+        return parse.starts[before + first], parse.end(before + last)
 
     links = [
         (span(token.place, *map(int, found[:3])), span(token.place, *map(int, found[3:])))

@@ -91,7 +91,8 @@ class Linker:
         """The titles in each text, in order and with repeats: the bag that TextEnt reads."""
         if isinstance(texts, str):
             raise TypeError("entities takes a list of texts; for one text, pass [text]")
-        return [[self._entity(entity)[0] for entity in self._link(text, min_rho)[1].tolist()] for text in texts]
+        links = (self._link(text, min_rho) for text in texts)
+        return [[self._entity(entity).title for entity in entities.tolist()] for _, entities, _ in links]
 
     def link_spans(self, text: str, spans: Sequence[Span]) -> list[Annotation | None]:
         """Link mentions that another tagger found. A span that names nothing known gives None."""
@@ -109,7 +110,8 @@ class Linker:
 
         def ranked(spot: int) -> list[Candidate]:
             listed = slice(*candidates.offsets[spot : spot + 2])
-            entities, priors, scores = candidates.entities[listed], candidates.priors[listed], candidates.scores[listed]
+            entities = candidates.entities[listed]
+            priors, scores = candidates.priors[listed], candidates.scores[listed]
             shares = scores / scores.sum() if scores.any() else priors / priors.sum()
             lost = np.arange(listed.start, listed.stop) != winners[spot]
             best = np.lexsort((-priors, -shares, lost))[:k]  # the last key sorts first

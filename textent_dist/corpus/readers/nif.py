@@ -69,7 +69,8 @@ def _sort(buckets: int, task: tuple[Chunk, dict[str, str]]) -> tuple[dict[int, b
         if terms[1] not in predicates:
             predicates[terms[1]] = (known := _PREDICATE.fullmatch(terms[1])) and known[1]
         # Several sections of a page claim to be its first.
-        if (predicate := predicates[terms[1]]) and (predicate != "firstSection" or "char=0," in terms[2]):
+        predicate = predicates[terms[1]]
+        if predicate and (predicate != "firstSection" or "char=0," in terms[2]):
             subjects[terms[0]][predicate] = [value_of(terms[2], prefixes), line]
     pages: dict[str, dict[str, Facts]] = defaultdict(dict)
     for subject, facts in subjects.items():
@@ -78,9 +79,8 @@ def _sort(buckets: int, task: tuple[Chunk, dict[str, str]]) -> tuple[dict[int, b
             pages[page][fragment] = facts
     lines = defaultdict(list)
     for page, fragments in pages.items():
-        lines[zlib.crc32(_title(page).encode()) % buckets].append(
-            orjson.dumps([page, str(chunk.path), fragments]) + b"\n"
-        )
+        bucket = zlib.crc32(_title(page).encode()) % buckets
+        lines[bucket].append(orjson.dumps([page, str(chunk.path), fragments]) + b"\n")
     return {bucket: b"".join(records) for bucket, records in lines.items()}, chunk.size
 
 
@@ -109,12 +109,14 @@ def _document(page: str, fragments: dict[str, Facts], site: Site) -> Document:
         if "wikiPageRedirects" in own:
             document.redirect = _title(own["wikiPageRedirects"][0])
         else:
-            document.place = document.place or next(iter(next(iter(fragments.values())).values()))[1]
+            places = (place for facts in fragments.values() for _, place in facts.values())
+            document.place = document.place or next(places)
             document.left_out = "no text in any NIF file"
         return document
     fragment = max(texts)[1]  # the whole article, where its abstract is given too
     context = fragments[fragment]
-    document.text, document.place = _text_as_counted(context, fragments), document.place or context["isString"][1]
+    document.text = _text_as_counted(context, fragments)
+    document.place = document.place or context["isString"][1]
     document.id, document.disambiguation = page, "wikiPageDisambiguates" in own
     document.url = context["sourceUrl"][0].partition("?oldid=")[0] if "sourceUrl" in context else None
     if "dbpv=2016-04" in fragment or "abstract" in fragment:

@@ -83,7 +83,8 @@ def fine_tune(model: TextEnt, texts: Labelled, config: TuningConfig = RECIPES["d
         tuner = _Tuner(backend, model, texts, config, seed)
         best, best_epoch, best_accuracy = None, 0, -1.0
         for epoch, classifier in enumerate(tuner.epochs(train), 1):
-            accuracy = float(np.mean(classifier.logits(tuner.bags(dev, classifier)).argmax(1) == tuner.labels[dev]))
+            logits = classifier.logits(tuner.bags(dev, classifier))  # [dev, classes]
+            accuracy = float(np.mean(logits.argmax(1) == tuner.labels[dev]))
             if accuracy >= best_accuracy:
                 best, best_epoch, best_accuracy = classifier, epoch, accuracy
             if epoch - best_epoch == config.patience:
@@ -93,8 +94,13 @@ def fine_tune(model: TextEnt, texts: Labelled, config: TuningConfig = RECIPES["d
         scale = _calibration(best.logits(tuner.bags(dev, best)), tuner.labels[dev])
         if config.refit:
             best = next(islice(tuner.epochs(np.arange(len(texts))), best_epoch - 1, None))
-    summary = {"epoch": best_epoch, "dev_accuracy": best_accuracy, "linked": tuner.linked, "config": asdict(config)}
-    summary["vocabulary"] = tuner.vocabulary_sizes
+    summary = {
+        "epoch": best_epoch,
+        "dev_accuracy": best_accuracy,
+        "linked": tuner.linked,
+        "config": asdict(config),
+        "vocabulary": tuner.vocabulary_sizes,
+    }
     return replace(best, scores=scale * best.scores, bias=scale * best.bias, summary=summary)
 
 
@@ -109,6 +115,8 @@ def _calibration(logits: np.ndarray, labels: np.ndarray) -> float:
 
 
 class _Tuner:
+    """The labelled texts as bags of ids, and the training of a classifier on any subset of them."""
+
     def __init__(self, backend: Backend, model: TextEnt, texts: Labelled, config: TuningConfig, seed: int) -> None:
         self._backend, self._model, self._config, self._seed = backend, model, config, seed
         self._classes, self.labels = np.unique(np.array(texts.labels, object), return_inverse=True)
@@ -121,13 +129,10 @@ class _Tuner:
         if not len(self._bags.rows):
             remedy = "fine-tune the model instead" if config.frozen else "give more texts, or --set min_count=1"
             raise UserError(f"no word or entity of the texts is in the vocabulary; {remedy}")
-        contexts = (vocabulary.find_context(title) for title in self._bagger.entities)
-        self._sources = np.concatenate(
-            [
-                vocabulary.words.find_all(self._bagger.words),
-                np.fromiter((-1 if row is None else len(vocabulary.words) + row for row in contexts), np.int32),
-            ]
-        )
+        word_rows = vocabulary.words.find_all(self._bagger.words)
+        contexts = map(vocabulary.find_context, self._bagger.entities)
+        entity_rows = [-1 if row is None else len(vocabulary.words) + row for row in contexts]
+        self._sources = np.concatenate([word_rows, np.array(entity_rows, np.int32)])
         """Each id's row in the model, or -1."""
         self.linked = bool((self._bags.rows >= len(self._bagger.words)).any())
         sizes = {"words": len(self._bagger.words), "entities": len(self._bagger.entities)}
@@ -139,8 +144,11 @@ class _Tuner:
     def epochs(self, texts: np.ndarray) -> Iterator[Classifier]:
         """Train on these texts from the initial weights, and yield the classifier after each epoch."""
         config, random, classes = self._config, np.random.default_rng(self._seed), len(self._classes)
-        rates = (0.0, _FROZEN_SPEED_UP * config.layer_rate) if config.frozen else (config.row_rate, config.layer_rate)
-        network = Network(self._backend, *self._initial_weights(), classes, random, *rates)
+        row_rate, layer_rate = config.row_rate, config.layer_rate
+        if config.frozen:
+            row_rate, layer_rate = 0.0, _FROZEN_SPEED_UP * layer_rate
+        rows, projection = self._initial_weights()
+        network = Network(self._backend, rows, projection, classes, random, row_rate, layer_rate)
         id_weights = self._id_weights(texts)
         class_sizes = np.bincount(self.labels[texts])
         loss_weights = ((len(texts) / classes / class_sizes) ** config.balance).astype(np.float32)
