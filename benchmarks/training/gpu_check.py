@@ -124,11 +124,11 @@ def _device_rates(config: Config, data: Dataset, folder: Path, steps: int) -> Re
     from textent_dist.kernels.bench.costs import mean_costs
     from textent_dist.kernels.bench.machine import Clock, device_of, measure_ceilings
     from textent_dist.kernels.interface import Tokens
-    from textent_dist.training.init import make_start
+    from textent_dist.training.init import make_init
     from textent_dist.training.order import windows
     from textent_dist.training.state import build_step
 
-    start = make_start(data, config.model, config.init, config.train.seed, folder)
+    start = make_init(data, config.model, config.init, config.train.seed, folder)
     window = next(windows(data, config.train, config.examples, 1))
     examples = window.examples[: min(steps, window.size // config.train.batch_size)]
     with closing(open_backend("triton", 1)) as backend:

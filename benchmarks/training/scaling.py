@@ -24,7 +24,7 @@ from textent_dist.pipeline.workload import Workload, shape_config
 from textent_dist.training.config import Config
 from textent_dist.training.distributed.launcher import join_ranks
 from textent_dist.training.distributed.placement import find_placement
-from textent_dist.training.init import make_start
+from textent_dist.training.init import make_init
 from textent_dist.training.loop import fit
 from textent_dist.training.order import windows
 from textent_dist.training.ranks import ONE_RANK, Ranks
@@ -70,7 +70,7 @@ def run_rank(cases: list[str], workload: Workload, cache: Path) -> None:
 
     def compare(shape: str, batch: str) -> None:
         config = shape_config(shape, {"train.batch_size": batch})
-        start = Path(ranks.run_on_rank0(lambda: str(make_start(data, config.model, config.init, 0, cache))))
+        start = Path(ranks.run_on_rank0(lambda: str(make_init(data, config.model, config.init, 0, cache))))
         (one,) = ranks.run_on_rank0(lambda: list(measure(config, data, start, ONE_RANK)))
         shared, gloo = measure(config, data, start, ranks)
         if ranks.rank == 0:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.training.recipe.topics import IN_PLACE
 from tests.update.topics import make_pages, topic_of, write_pages
 from textent_dist import TextEntVectorizer, train
 from textent_dist.arrays.vectors import unit_rows
@@ -28,8 +29,13 @@ def contrast(vectors):
     return cosines[topics[:, None] == topics].mean() - cosines[topics[:, None] != topics].mean()
 
 
-def test_texts_of_one_topic_come_together(model):
-    assert contrast(model.topical(model.encode(TEXTS))) > 1.5 * contrast(model.encode(TEXTS)) > 0
+def test_texts_of_one_topic_come_together(model, tmp_path):
+    settings = {"model.dim": 32, "model.variant": model.encoder.variant} | IN_PLACE
+    in_place = train(model.path.with_name("pages.jsonl"), tmp_path / "in-place", overrides=settings)
+    restored = contrast(in_place.topical(in_place.encode(TEXTS)))
+    assert restored > 1.5 * contrast(in_place.encode(TEXTS)) > 0
+    # The default layout takes little of the topic from a text, so there is less to give back.
+    assert contrast(model.topical(model.encode(TEXTS))) > max(contrast(model.encode(TEXTS)), 0.95 * restored)
 
 
 def test_training_on_keeps_the_settings_of_post_processing(model, tmp_path):

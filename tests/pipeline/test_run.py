@@ -145,10 +145,10 @@ def test_new_starting_vectors_under_the_same_name_train_anew(data, tmp_path, mes
 @pytest.mark.parametrize(
     ("recipe", "settings", "name", "rates"),
     [
-        ("default", {}, None, (0.2, 0.1)),
+        ("default", {}, None, (0.4, 0.25)),
         ("default", {"init.method": "random"}, None, (2.5, 1)),
         ("default", {"init.method": "random", "train.adagrad.input_rate": 0.2}, None, (0.2, 1)),
-        ("default", {"init.method": "file"}, "w00001", (0.2, 0.1)),
+        ("default", {"init.method": "file"}, "w00001", (0.4, 0.25)),
         ("default", {"init.method": "file"}, "ENTITY/Page_1", (2.5, 1)),
         ("paper", {"init.method": "random"}, None, (0.2, 0.1)),
     ],

@@ -31,7 +31,7 @@ from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS, Checkpoints
 from textent_dist.training.config import Config, Settings, load_settings
 from textent_dist.training.data import check_variant
-from textent_dist.training.init import is_spectral, make_start
+from textent_dist.training.init import is_spectral, make_init
 from textent_dist.training.loop import fit
 from textent_dist.training.ranks import ONE_RANK, Ranks
 from textent_dist.training.records import Position, Summary
@@ -127,8 +127,8 @@ def _run(job: Job, settings: Settings, work: Work, ranks: Ranks) -> None:
 
 def _initialise(inputs: Inputs, config: Config, work: Work) -> Path:
     if inputs.continuation:
-        return inputs.continuation.start(work.folder)
-    return make_start(inputs.data, config.model, config.init, config.train.seed, work.folder)
+        return inputs.continuation.make_init(work.folder)
+    return make_init(inputs.data, config.model, config.init, config.train.seed, work.folder)
 
 
 def _train_and_save(

@@ -107,7 +107,7 @@ def save_model(
         vocabulary, saved = continuation.finish(tables)
         reading = continuation.reading
     elif summary.steps:
-        saved = postprocess(data, tables, config.model, config.finish)
+        saved = postprocess(data, tables, config)
     with writing_model(work.out) as folder:
         checked = {name: _checked(name, table) for name, table in saved.items()}
         write_model(folder, vocabulary, checked, asdict(config), asdict(summary), reading=reading.save_in_model(folder))

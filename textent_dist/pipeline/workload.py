@@ -17,7 +17,7 @@ from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.backends import open_backend
 from textent_dist.runtime.cores import count_cores
 from textent_dist.training.config import Config, load_config
-from textent_dist.training.init import make_start
+from textent_dist.training.init import make_init
 from textent_dist.training.loop import fit
 from textent_dist.training.state import build_step, table_bytes
 
@@ -78,7 +78,7 @@ def shape_config(shape: str, overrides: dict[str, Any] | None = None) -> Config:
 
 def training_timer(config: Config, data: Dataset, cache: Path) -> Callable[[int, int], dict[str, Any]]:
     """Load the tables once, and return a function of (steps, threads) that times the real loop from the shards on."""
-    init_file = make_start(data, config.model, config.init, config.train.seed, cache)
+    init_file = make_init(data, config.model, config.init, config.train.seed, cache)
     seeds = count()
     with closing(open_backend(config.run.backend, 1)) as loader:
         step = build_step(loader, data.vocabulary, config.model, config.train, init_file)

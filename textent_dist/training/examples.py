@@ -17,11 +17,32 @@ CROP_STREAM, LINK_STREAM, PLACE_STREAM = 3, 4, 6
 
 def draw_examples(window: Block, config: ExamplesConfig, key: int) -> tuple[Tokens, np.ndarray]:
     """The window's tokens and unshuffled examples, [n, EXAMPLE_COLUMNS]. `key` seeds the epoch; n is fixed."""
+    if config.titles:
+        window = _with_titles(window)
     document_keys = draw(key & 0xFFFFFFFF, window.targets.astype(np.int64))
     parts = [_crops(window, config, draw(document_keys, CROP_STREAM))]
     if config.link_words:
         parts.append(_link_contexts(window, config.link_words, draw(document_keys, LINK_STREAM)))
     return Tokens(window.words, window.link_contexts), np.concatenate(parts)
+
+
+def crop_counts(lengths: np.ndarray, config: ExamplesConfig) -> np.ndarray:
+    """How many crops an epoch takes from documents of these lengths, in words."""
+    if not config.crop_words:
+        return np.ones_like(lengths)
+    words_per_crop = config.words_per_crop or config.crop_words
+    return np.maximum(-(-lengths // words_per_crop), config.min_crops)
+
+
+def _with_titles(window: Block) -> Block:
+    """Put each title's words before its document's."""
+    title_owners = owners(window.title_offsets)  # [title words]
+    title_lengths = np.diff(window.title_offsets)  # [documents]
+    return window._replace(
+        words=np.insert(window.words, window.word_offsets[title_owners], window.title_words),
+        word_offsets=window.word_offsets + window.title_offsets,
+        link_positions=window.link_positions + title_lengths[owners(window.link_offsets)],
+    )
 
 
 def _crops(window: Block, config: ExamplesConfig, document_keys: np.ndarray) -> np.ndarray:
@@ -31,7 +52,7 @@ def _crops(window: Block, config: ExamplesConfig, document_keys: np.ndarray) -> 
         links = window.link_offsets
         return _rows(window.targets, document_keys, offsets[:-1], offsets[1:], links[:-1], links[1:])
     document_lengths = np.diff(offsets).astype(np.int64)  # [documents]
-    counts = np.maximum(-(-document_lengths // size), config.min_crops)  # [documents]
+    counts = crop_counts(document_lengths, config)  # [documents]
 
     # From here on, each array is [crops].
     documents = owners(offsets_of(counts)).astype(np.int64)
@@ -41,6 +62,10 @@ def _crops(window: Block, config: ExamplesConfig, document_keys: np.ndarray) -> 
     # Each crop's middle falls in its own part of the document, so that an epoch covers the text evenly.
     jitter = draw(keys, PLACE_STREAM) * lengths >> 32  # uniform in [0, length)
     middles = (numbers * lengths + jitter) // counts[documents]
+    if config.opening_bias:
+        # What people ask about a page is mostly said at its beginning.
+        fractions = middles / np.maximum(lengths, 1)
+        middles = (fractions ** (1 + config.opening_bias) * lengths).astype(np.int64)
     starts = np.clip(middles - size // 2, 0, np.maximum(lengths - size, 0))
     ends = np.minimum(starts + size, lengths)
 
@@ -61,10 +86,12 @@ def _link_contexts(window: Block, size: int, document_keys: np.ndarray) -> np.nd
     documents = owners(window.link_offsets)
     numbers = np.arange(len(documents)) - window.link_offsets[documents]
     base, limit = window.word_offsets[documents], window.word_offsets[documents + 1]
-    first = base.astype(np.int64) + window.link_positions - size // 2
+    anchors = base.astype(np.int64) + window.link_positions
+    first = anchors - size // 2
     starts, ends = np.maximum(first, base), np.minimum(first + size, limit)
     rows = _rows(window.link_targets, draw(document_keys[documents], numbers), starts, ends)
-    return rows[(window.link_targets >= 0) & (ends > starts)]
+    # A link with no place in the text, or beyond its cut, stands after the last word, which is not about it.
+    return rows[(window.link_targets >= 0) & (anchors < limit)]
 
 
 def _rows(targets: np.ndarray, keys: np.ndarray, *span_edges: np.ndarray) -> np.ndarray:

@@ -30,8 +30,11 @@ class SpectralConfig:
     """How much a word borrows from the words that begin as it does."""
     entity_weight: float
     """W begins as [I, this · I]: a crop has few links, whose mean is much longer than that of its words."""
+    idf_power: float = 1.0
+    """The IDF in the TF-IDF matrix is raised to this. Above 1, pages that share common words begin further apart."""
 
     def __post_init__(self) -> None:
+        require(0 <= self.idf_power <= 4, "init.spectral.idf_power", self.idf_power, "a value from 0 to 4")
         require(1 <= self.iterations <= 100, "init.spectral.iterations", self.iterations, "a value from 1 to 100")
         for name in ("spreading", "stem_weight", "entity_weight"):
             require(0 <= getattr(self, name) <= 100, f"init.spectral.{name}", getattr(self, name), "0 to 100")
@@ -69,27 +72,40 @@ class InitConfig:
 class ExamplesConfig:
     crop_words: int
     """The length of a crop. 0 makes the whole document one example."""
+    words_per_crop: int = 0
+    """A document gives one crop an epoch for each so many words. 0 takes `crop_words`, which covers it once."""
     min_crops: int
-    """A document gives as many crops an epoch as would cover it, and at least this many."""
+    """A short document gives this many."""
+    opening_bias: float = 0.0
+    """How much the crops favour a document's opening. At 0 they lie evenly, and at 1 half lie in the first quarter."""
+    titles: bool = False
+    """Whether a document's text begins with its title."""
     link_words: int
     """This many words around a link are an example of the linked entity. 0 for none."""
 
     def __post_init__(self) -> None:
-        for name in ("crop_words", "link_words"):
+        for name in ("crop_words", "words_per_crop", "link_words"):
             require(getattr(self, name) >= 0, f"examples.{name}", getattr(self, name), "0 or more")
         require(1 <= self.min_crops <= 1000, "examples.min_crops", self.min_crops, "a value from 1 to 1000")
+        require(0 <= self.opening_bias <= 10, "examples.opening_bias", self.opening_bias, "a value from 0 to 10")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinishConfig:
     """Post-processing of the trained tables, which gives part of each entity's vector to its topic."""
 
+    layout: Literal["separate", "in_place"] = "in_place"
+    """Whether the topic has coordinates of its own, or replaces the target's part in the same directions."""
     topic_share: float
     """The fraction of an entity's dimensions that hold its topic. 0 saves the tables as they were trained."""
     document_weight: float
-    """In the topic, the weight of the entity's own document beside that of its target."""
+    """The weight of an entity's own document beside its target. `separate` divides it by the root of its crops."""
     opening_weight: float
     """How many more times that document's first words count."""
+    title_weight: float = 0.0
+    """How many more times its title's words count than words early in its text."""
+    idf_power: float = 1.0
+    """The weights of that document's words are raised to this. At 0, common words count as much as rare ones."""
     identity_weight: float
     """The weight of the other dimensions, beside the topic's."""
     topic_boost: float = 0.0
@@ -98,5 +114,6 @@ class FinishConfig:
     def __post_init__(self) -> None:
         require(0 <= self.topic_share <= 0.5, "finish.topic_share", self.topic_share, "a value from 0 to 0.5")
         require(0.01 <= self.identity_weight <= 100, "finish.identity_weight", self.identity_weight, "0.01 to 100")
-        for name in ("document_weight", "opening_weight", "topic_boost"):
+        require(0 <= self.idf_power <= 4, "finish.idf_power", self.idf_power, "a value from 0 to 4")
+        for name in ("document_weight", "opening_weight", "title_weight", "topic_boost"):
             require(0 <= getattr(self, name) <= 1000, f"finish.{name}", getattr(self, name), "0 to 1000")

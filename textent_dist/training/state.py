@@ -7,7 +7,7 @@ import numpy as np
 
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.kernels.interface import Backend, Optimizer, Sampling, Scoring
-from textent_dist.kernels.step import Step
+from textent_dist.kernels.step import Projection, Step, simplify_projection
 from textent_dist.training.ranks import ONE_RANK, Ranks
 from textent_dist.training.sections import ModelConfig, TrainConfig
 from textent_dist.training.sharding import load_shards, named_arrays
@@ -44,7 +44,9 @@ def build_step(
     projection = None
     if model.variant == "full":
         projection_optimizer = _optimizer(train, train.adagrad.projection_rate, 2 * dim)
-        projection = ranks.projection(backend, backend.zeros((dim, 2 * dim)), projection_optimizer)
+        # A W that is held fixed has no gradient to sum over the ranks.
+        new_projection = ranks.projection if projection_optimizer.rate else Projection
+        projection = new_projection(backend, backend.zeros((dim, 2 * dim)), projection_optimizer)
     step = Step(
         backend=backend,
         sampling=sampling,
@@ -58,6 +60,8 @@ def build_step(
         exchange=ranks.exchange(backend, train.batch_size, sampling.bags * dim),
     )
     ranks.run_on_all(lambda: load_shards(step, [saved] if isinstance(saved, Path) else saved))
+    if step.projection:
+        step.projection = simplify_projection(step.projection)
     return step
 
 

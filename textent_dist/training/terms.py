@@ -10,40 +10,41 @@ from textent_dist.kernels.cpu.pool import pool
 from textent_dist.kernels.interface import Bags
 
 # One partition of the corpus stands in memory at once.
-SHARE_WORDS = 12_000_000
+PARTITION_WORDS = 12_000_000
 # A document's dense rows take as much room as this many words.
 DOCUMENT_COST = 100
 # The extra weight of a document's opening has halved after this many words.
 OPENING_WORDS = 10
 
 
-def shares(data: Dataset) -> list[range]:
+def partitions(data: Dataset) -> list[range]:
     """Partition the block numbers. They are dealt in turn, so that each partition is a fair sample of the corpus."""
     size = sum(entry.words + entry.links + DOCUMENT_COST * entry.documents for entry in data.blocks)
-    count = min(-(-size // SHARE_WORDS), len(data.blocks))
+    count = min(-(-size // PARTITION_WORDS), len(data.blocks))
     return [range(first, len(data.blocks), count) for first in range(count)]
 
 
 def term_matrix(
-    block: Block, first_entity: int, id_weights: np.ndarray, variant: str, opening: float = 0.0
+    block: Block, first_entity: int, id_weights: np.ndarray, variant: str, opening: float = 0.0, title: float = 0.0
 ) -> sparse.csr_array:
     """[documents, input ids], in rows of length 1: the square root of each id's count, times its weight.
 
-    A title counts as text. A document's first word counts `1 + opening` times, and later ones less and less.
+    A document's first word counts `1 + opening` times, and later ones less and less. A title's words count as early
+    words of the text do, and `title` times more.
     """
     shape = len(block.targets), len(id_weights)
     # Adding sparse matrices merges their repeated ids, without the sort that `sum_duplicates` needs.
     counts = sparse.csr_array(shape, dtype=np.float32)
 
-    def add(ids: np.ndarray, offsets: np.ndarray, positions: np.ndarray) -> sparse.csr_array:
-        weights = 1 + np.float32(opening * OPENING_WORDS) / (positions.astype(np.float32) + OPENING_WORDS)
+    def add(ids: np.ndarray, offsets: np.ndarray, positions: np.ndarray, extra: float = 0.0) -> sparse.csr_array:
+        weights = 1 + extra + np.float32(opening * OPENING_WORDS) / (positions.astype(np.float32) + OPENING_WORDS)
         return counts + sparse.csr_array((weights, ids, offsets), shape)
 
     if variant != "entity":
         offsets = block.word_offsets
         positions = np.arange(len(block.words), dtype=np.int32) - offsets[owners(offsets)]
         counts = add(block.words, offsets, positions)
-        counts = add(block.title_words, block.title_offsets, np.full(len(block.title_words), OPENING_WORDS))
+        counts = add(block.title_words, block.title_offsets, np.full(len(block.title_words), OPENING_WORDS), title)
     if variant != "word":
         known = np.flatnonzero(block.link_contexts >= 0)
         offsets = np.searchsorted(known, block.link_offsets).astype(np.int32)

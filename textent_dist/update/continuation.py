@@ -33,7 +33,7 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.runtime.settings import flatten
 from textent_dist.training.config import Config
-from textent_dist.training.init.cache import cached_start
+from textent_dist.training.init.cache import cached_init
 from textent_dist.training.terms import product, term_matrix
 from textent_dist.update.changes import Changes, listed, merge, pages_of, with_pages
 from textent_dist.update.losses import refuse_large_loss
@@ -97,12 +97,14 @@ class Continuation:
         some_words = previous.encoder.project(previous.tables["inputs"][:CHUNK_ROWS], bag=0)
         self._scale = self._maps.encoding_scale(some_words)
 
-    def start(self, cache: Path) -> Path:
+    def make_init(self, cache: Path) -> Path:
         """The file of initial tables, which is kept in the folder `cache`."""
         new_words = np.count_nonzero(self._old_rows[: len(self.data.vocabulary.words)] < 0)
         new_entities = np.count_nonzero(self._old_targets < 0)
-        log.info(f"Start: {self.previous.path}, with {new_words:,} new words and {new_entities:,} new entities")
-        return cached_start(cache, f"{self.identity}-{self.data.fingerprint}", lambda _: self._initial_tables())
+        log.info(
+            f"Initialisation: {self.previous.path}, with {new_words:,} new words and {new_entities:,} new entities"
+        )
+        return cached_init(cache, f"{self.identity}-{self.data.fingerprint}", lambda _: self._initial_tables())
 
     def _initial_tables(self) -> Tables:
         previous, data = self.previous, self.data

@@ -4,7 +4,7 @@ from tests.training.recipe.topics import pages, prepared
 from textent_dist.corpus import shards
 from textent_dist.io.tensors import open_tensors
 from textent_dist.training.config import load_config
-from textent_dist.training.init import make_start
+from textent_dist.training.init import make_init
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +19,6 @@ def data(tmp_path_factory):
 def start(tmp_path):
     def make(data, overrides=None, recipe="default", cache="cache"):
         config = load_config(recipe, {"model.dim": 48} | (overrides or {}))
-        return open_tensors(make_start(data, config.model, config.init, config.train.seed, tmp_path / cache)), config
+        return open_tensors(make_init(data, config.model, config.init, config.train.seed, tmp_path / cache)), config
 
     return make

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from textent_dist.arrays.ragged import offsets_of
-from textent_dist.corpus.block import Block, slice_block
-from textent_dist.kernels.interface import KEY, TARGET
+from textent_dist.corpus.block import Block, join_blocks, slice_block
+from textent_dist.kernels.interface import KEY, TARGET, WORD_START
 from textent_dist.training.examples import draw_examples
 from textent_dist.training.recipe import ExamplesConfig
 from textent_dist.training.terms import OPENING_WORDS, term_matrix
@@ -23,10 +23,8 @@ def random_block(seed, documents=30):
     return Block(*(field.astype(np.int32) for field in fields))
 
 
-def draw(block, key=1, crop_words=8, min_crops=3, link_words=0):
-    return draw_examples(block, ExamplesConfig(crop_words=crop_words, min_crops=min_crops, link_words=link_words), key)[
-        1
-    ]
+def draw(block, key=1, **settings):
+    return draw_examples(block, ExamplesConfig(**{"crop_words": 8, "min_crops": 3, "link_words": 0} | settings), key)[1]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -54,7 +52,7 @@ def test_epochs_differ_and_between_them_cover_every_word():
 
 def test_a_document_gives_the_same_examples_in_any_window():
     def contents(block):
-        rows = draw(block, link_words=6)
+        rows = draw(block, link_words=6, opening_bias=1, words_per_crop=5)
         return {(*row[:2], *block.words[row[2] : row[3]], -9, *block.link_contexts[row[4] : row[5]]) for row in rows}
 
     block = random_block(1)
@@ -74,14 +72,41 @@ def test_the_words_around_a_link_are_an_example_of_its_target():
         start, end = block.word_offsets[page : page + 2]
         for link in range(block.link_offsets[page], block.link_offsets[page + 1]):
             at = start + block.link_positions[link]
-            if block.link_targets[link] >= 0 and end > start:
+            if block.link_targets[link] >= 0 and at < end:
                 expected.append([block.link_targets[link], max(at - 3, start), min(at + 3, end), 0, 0])
     assert np.delete(draw(block, crop_words=0, link_words=6)[30:], KEY, 1).tolist() == expected
 
 
+def test_crops_can_be_fewer_and_favour_the_opening():
+    block = random_block(0)._replace(word_offsets=np.arange(31, dtype=np.int32) * 4000)
+    for bias, share in [(0, 0.25), (1, 0.5)]:
+        examples = draw(block, words_per_crop=40, opening_bias=bias)
+        assert np.bincount(examples[:, TARGET]).tolist() == [100] * 30
+        assert np.mean(examples[:, WORD_START] % 4000 < 1000) == pytest.approx(share, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_title_is_read_as_the_beginning_of_its_document(seed):
+    block = random_block(seed)
+    pages = [slice_block(block, page, page + 1) for page in range(30)]
+    joined = join_blocks(
+        [
+            page._replace(
+                words=np.concatenate([page.title_words, page.words]),
+                word_offsets=page.word_offsets + page.title_offsets,
+                link_positions=page.link_positions + len(page.title_words),
+            )
+            for page in pages
+        ]
+    )
+    tokens, examples = draw_examples(block, ExamplesConfig(crop_words=8, min_crops=3, link_words=6, titles=True), 1)
+    assert np.array_equal(tokens.words, joined.words)
+    assert np.array_equal(examples, draw(joined, link_words=6))
+
+
 @pytest.mark.parametrize("variant", ["full", "word", "entity"])
-@pytest.mark.parametrize("opening", [0, 20])
-def test_the_term_matrix_matches_plain_counting(variant, opening):
+@pytest.mark.parametrize(("opening", "title"), [(0, 0), (20, 40)])
+def test_the_term_matrix_matches_plain_counting(variant, opening, title):
     block, weights = random_block(4), np.linspace(1, 3, WORDS + CONTEXTS, dtype=np.float32)
     counts = np.zeros((30, len(weights)))
     for page in range(30):
@@ -94,8 +119,10 @@ def test_the_term_matrix_matches_plain_counting(variant, opening):
         ]
         for at, term in {"full": words + links, "word": words, "entity": links}[variant]:
             counts[page, term] += 1 + opening * OPENING_WORDS / (at + OPENING_WORDS)
+        if variant != "entity":
+            np.add.at(counts[page], one.title_words, title)
     expected = np.sqrt(counts) * weights
     expected /= np.maximum(np.linalg.norm(expected, axis=1, keepdims=True), 1e-9)
-    matrix = term_matrix(block, WORDS, weights, variant, opening)
+    matrix = term_matrix(block, WORDS, weights, variant, opening, title)
     assert matrix.nnz == np.count_nonzero(expected)
     np.testing.assert_allclose(matrix.toarray(), expected, rtol=1e-5)

@@ -14,7 +14,7 @@ from textent_dist.evaluation.retrieval import rank_metrics
 from textent_dist.runtime.errors import UserError
 from textent_dist.training import terms
 from textent_dist.training.config import load_config
-from textent_dist.training.init import make_start, spectral
+from textent_dist.training.init import make_init, spectral
 from textent_dist.training.init.skipgram import linked_tokens
 from textent_dist.training.init.word2vec import read_word2vec
 
@@ -34,10 +34,10 @@ def test_the_spectral_start_finds_pages_from_new_passages(data, start, variant):
 
 def test_a_corpus_too_large_for_memory_gives_the_same_init(data, start, monkeypatch):
     whole = start(data, cache="whole")[0]
-    monkeypatch.setattr(terms, "SHARE_WORDS", 8_000)
+    monkeypatch.setattr(terms, "PARTITION_WORDS", 8_000)
     monkeypatch.setattr(spectral, "PARTITIONS_IN_MEMORY", 1)
     monkeypatch.setattr(spectral, "LARGEST_TABLE_IN_MEMORY", 0)
-    assert len(terms.shares(data)) == 3
+    assert len(terms.partitions(data)) == 3
     for name, table in start(data)[0].items():
         np.testing.assert_allclose(table, whole[name], atol=1e-3)
 
@@ -56,11 +56,11 @@ def test_a_start_repeats_from_its_seed(data, start, method):
 def test_a_damaged_init_is_made_again(data, tmp_path, caplog, suffix):
     config = load_config("default", {"init.method": "random", "model.dim": 8})
     arguments = data, config.model, config.init, 0, tmp_path
-    whole = (path := make_start(*arguments)).read_bytes()
+    whole = (path := make_init(*arguments)).read_bytes()
     flip_a_bit(path.with_suffix(suffix))
-    assert make_start(*arguments).read_bytes() == whole and "Initialising again" in caplog.text
+    assert make_init(*arguments).read_bytes() == whole and "Initialising again" in caplog.text
     caplog.clear()
-    make_start(*arguments)
+    make_init(*arguments)
     assert "Initialising again" not in caplog.text
 
 
@@ -68,10 +68,10 @@ def test_an_init_is_reused_until_its_file_changes(data, tmp_path):
     (file := tmp_path / "vectors.txt").write_text("page 1 2\n")
     config = load_config("default", {"init.method": "file", "init.file": str(file), "model.dim": 2})
     arguments = data, config.model, config.init, 0, tmp_path / "cache"
-    written = (path := make_start(*arguments)).stat().st_mtime_ns
-    assert make_start(*arguments).stat().st_mtime_ns == written
+    written = (path := make_init(*arguments)).stat().st_mtime_ns
+    assert make_init(*arguments).stat().st_mtime_ns == written
     file.write_text("page 1 2.5\n")
-    assert make_start(*arguments) != path
+    assert make_init(*arguments) != path
 
 
 @pytest.mark.parametrize("texts", [["alone"], ["same"] * 9, ["one two", "three", ""]])

@@ -3,7 +3,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from tests.training.recipe.topics import TOPICS, fresh_passages, prepared
+from tests.training.recipe.topics import IN_PLACE, TOPICS, fresh_passages, prepared
 from textent_dist import TextEnt
 from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.block import join_blocks
@@ -15,7 +15,7 @@ from textent_dist.update.placement import Placer
 
 
 def saved_tables(data, tables, config):
-    saved = postprocess(data, tables, config.model, config.finish)
+    saved = postprocess(data, tables, config)
     return {name: np.vstack([*table.runs]) if isinstance(table, Pieces) else table for name, table in saved.items()}
 
 
@@ -25,10 +25,21 @@ def topic_contrast(entities):
     return cosines[same].mean() - cosines[~same].mean()
 
 
-@pytest.mark.parametrize(("variant", "share"), [("full", 10**9), ("word", 10**9), ("full", 12_000)])
-def test_post_processing_brings_out_topics_and_keeps_retrieval(data, start, monkeypatch, variant, share):
-    tables, config = start(data, {"model.variant": variant})
-    monkeypatch.setattr(terms, "SHARE_WORDS", share)
+# `separate` drops 9 of these 48 dimensions. It loses 0.016 here, and 0.06 when it is fitted on half of the documents.
+@pytest.mark.parametrize(
+    ("settings", "variant", "share", "loss"),
+    [
+        (IN_PLACE, "full", 10**9, 0.01),
+        (IN_PLACE, "word", 10**9, 0.01),
+        (IN_PLACE, "full", 12_000, 0.01),
+        ({}, "full", 10**9, 0.02),
+        ({}, "word", 10**9, 0.02),
+        ({}, "full", 12_000, 0.07),
+    ],
+)
+def test_topics_stand_out_and_retrieval_is_kept(data, start, monkeypatch, settings, variant, share, loss):
+    tables, config = start(data, settings | {"model.variant": variant})
+    monkeypatch.setattr(terms, "PARTITION_WORDS", share)
     saved = saved_tables(data, tables, config)
     before, after = (
         rank_metrics(
@@ -36,7 +47,7 @@ def test_post_processing_brings_out_topics_and_keeps_retrieval(data, start, monk
         )["mrr"]
         for some in (tables, saved)
     )
-    assert after > before - 0.01 and before > 0.95
+    assert after > before - loss and before > 0.95
     assert topic_contrast(tables["targets"]) < 0.15 and topic_contrast(saved["targets"]) > 0.77
     np.testing.assert_allclose(np.linalg.norm(saved["targets"], axis=1), 0.6 * 48**0.5, rtol=1e-4)
 

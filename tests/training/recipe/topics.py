@@ -6,9 +6,11 @@ import numpy as np
 
 from textent_dist.corpus.prepare import prepare
 from textent_dist.runtime.parallel import Workers
-from textent_dist.training.config import load_config
+from textent_dist.training.config import load_config, recipe_of_0_2_0
 
 TOPICS = 6
+IN_PLACE = {key: value for key, value in recipe_of_0_2_0("default").items() if key.startswith("finish.")}
+IN_PLACE |= {"finish.layout": "in_place", "finish.idf_power": 1, "finish.title_weight": 0}
 
 
 def passage(page, random, length):

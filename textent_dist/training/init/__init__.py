@@ -8,7 +8,7 @@ from textent_dist.corpus.shards import Dataset
 from textent_dist.io.cache_keys import cache_key, file_stamp
 from textent_dist.io.tensors import Pieces, open_tensors
 from textent_dist.runtime.errors import UserError
-from textent_dist.training.init.cache import cached_start
+from textent_dist.training.init.cache import cached_init
 from textent_dist.training.init.given import blend_in, given_tables, match
 from textent_dist.training.init.word2vec import ENTITY_PREFIX, read_word2vec
 from textent_dist.training.recipe import InitConfig
@@ -21,7 +21,7 @@ _GIVEN = "given"
 """The name of a marker array in every file whose tables are not spectral."""
 
 
-def make_start(data: Dataset, model: ModelConfig, init: InitConfig, seed: int, cache: Path) -> Path:
+def make_init(data: Dataset, model: ModelConfig, init: InitConfig, seed: int, cache: Path) -> Path:
     """Make the initial tables, or find them in the folder `cache`, and return their safetensors file.
 
     It holds `inputs` [words + contextual entities, dim], `id_weights` [words + contextual entities],
@@ -29,7 +29,7 @@ def make_start(data: Dataset, model: ModelConfig, init: InitConfig, seed: int, c
     """
     stamps = [_file_stamps(Path(source)) for source in (init.file, init.corpus) if source]
     key = cache_key((VERSION, data.fingerprint, model, init, seed, stamps))
-    return cached_start(cache, key, lambda scratch: _tables(data, model, init, seed, scratch))
+    return cached_init(cache, key, lambda scratch: _tables(data, model, init, seed, scratch))
 
 
 def is_spectral(init_file: Path) -> bool:
@@ -64,7 +64,7 @@ def _tables(
         from textent_dist.training.init.spectral import spectral_tables
 
         given_rows = match(vocabulary, names)[0] if blended else None
-        spectral = spectral_tables(data, model, init.spectral, idf, seed, scratch)
+        spectral = spectral_tables(data, model, init.spectral, idf**init.spectral.idf_power, seed, scratch)
         entity_weight = init.spectral.entity_weight
         if given_rows is not None:
             blend_in(spectral["inputs"], given_rows, vectors, init.blend)

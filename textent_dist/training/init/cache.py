@@ -13,7 +13,7 @@ from textent_dist.io.tensors import Pieces, write_tensors
 from textent_dist.runtime.progress import log
 
 
-def cached_start(cache: Path, key: str, make: Callable[[Path], Mapping[str, np.ndarray | Pieces]]) -> Path:
+def cached_init(cache: Path, key: str, make: Callable[[Path], Mapping[str, np.ndarray | Pieces]]) -> Path:
     """The file of the initial tables that `key` stands for. If it is not there, `make(scratch folder)` gives them."""
     path = cache / f"start-{key}.safetensors"
     checksum = path.with_suffix(".checksum")
