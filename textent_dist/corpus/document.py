@@ -14,6 +14,14 @@ class Link(NamedTuple):
     target: str
 
 
+class Section(NamedTuple):
+    start: int
+    """Where its heading begins in the text, in code points. It lasts until the next one."""
+    heading: str
+    anchor: str = ""
+    """What follows # in a link to it."""
+
+
 @dataclass(slots=True)
 class Document:
     title: str
@@ -35,6 +43,7 @@ class Document:
     """What was wrong with the page, for the report."""
     left_out: str | None = None
     """Why a reader passed over the page. Only `prepare` sees such documents, to account for them."""
+    sections: list[Section] = field(default_factory=list)
 
     def digest(self) -> int:
         """A checksum of the text and of the links' targets."""
@@ -47,6 +56,8 @@ class Document:
         record: dict[str, Any] = {"title": self.title, "text": self.text, "links": links}
         if self.lead_end is not None:
             record["lead_end"] = self.lead_end
+        if self.sections:
+            record["sections"] = [dict(zip(Section._fields, section, strict=True)) for section in self.sections]
         for key in ("id", "url", "aliases", "redirect", "disambiguation", "case_sensitive"):
             if value := getattr(self, key):
                 record[key] = value

@@ -64,6 +64,11 @@ def _cut_passage(document: Document, first_word: int, tokenizer: Tokenizer) -> s
         for link in document.links
         if link.end <= start or link.start >= end
     ]
+    document.sections = [
+        section if section.start < start else section._replace(start=section.start - removed)
+        for section in document.sections
+        if not start <= section.start < end
+    ]
     if document.lead_end is not None and document.lead_end > start:
         document.lead_end = max(document.lead_end - removed, start)
     passage, title = list(text[start:end]), set(tokenizer.terms(document.title))

@@ -2,10 +2,11 @@
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from itertools import islice
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from textent_dist.corpus.document import Document, Link
+from textent_dist.corpus.document import Document, Link, Section
 from textent_dist.corpus.readers.nesting import passed_limit
 
 # In order of preference: MediaWiki, Confluence, the standard roles, then common names.
@@ -21,6 +22,7 @@ _NOISE = (
     "sup.reference, .references, .reflist, .mwe-math-element"
 )
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol", "dl", "pre", "blockquote", "figure"}
+_HEADINGS, _LONGEST_HEADING = {"h1", "h2", "h3", "h4", "h5", "h6"}, 200
 _LINES = {"div", "br", "li", "tr", "dt", "dd", "hr", "section", "article", "header", "caption", "figcaption", "summary"}
 _BREAKS = dict.fromkeys(_PARAGRAPHS, "\n\n") | dict.fromkeys(_LINES, "\n") | dict.fromkeys(("td", "th"), " ")
 _OPTION = re.compile(rb"<(?i:option)(?=[\s/>])")
@@ -71,6 +73,8 @@ def _fill(document: Document, content: LexborNode) -> None:
     pieces: list[str] = []
     size, gap, has_prose = 0, "", False
     anchors: list[list] = []
+    opened: str | None = None  # the anchor of a heading whose text is yet to come
+    starts: list[tuple[int, str]] = []
     # A node, a break after an element, or None for the end of an anchor.
     stack: list[LexborNode | str | None] = [content]
     while stack:
@@ -80,7 +84,7 @@ def _fill(document: Document, content: LexborNode) -> None:
             if start is not None:
                 document.links.append(Link(start, size, target))
         elif isinstance(node, str):
-            gap = max(gap, node, key=_strength)
+            gap, opened = max(gap, node, key=_strength), None
         elif node.tag == "-text":
             raw = node.text_content or ""
             if raw[:1].isspace():
@@ -90,12 +94,18 @@ def _fill(document: Document, content: LexborNode) -> None:
                 size += len(pieces[-2])
                 if anchors and anchors[-1][0] is None:
                     anchors[-1][0] = size
+                if opened is not None:
+                    starts.append((size, opened))
+                    opened = None
                 size, gap = size + len(words), " " * raw[-1].isspace()
         else:
             tag = node.tag or ""
             has_prose |= tag == "p"
             if tag in ("h2", "h3") and has_prose and size and document.lead_end is None:
                 document.lead_end = size
+            # A manual defines each of its names in a <dt> with an id.
+            if (tag in _HEADINGS and (size or tag != "h1")) or (tag == "dt" and node.id):
+                opened = _anchor(node)
             if tag in _BREAKS:
                 gap = max(gap, _BREAKS[tag], key=_strength)
                 stack.append(_BREAKS[tag])
@@ -105,6 +115,28 @@ def _fill(document: Document, content: LexborNode) -> None:
             stack += reversed(list(node.iter(include_text=True)))
     document.text = "".join(pieces)
     document.lead_end = document.lead_end or size
+    document.sections = [_section(document.text, start, anchor) for start, anchor in starts]
+
+
+def _anchor(heading: LexborNode) -> str:
+    """The heading's own id, that of an element at its start, or that of the section which it opens."""
+    if heading.id:
+        return heading.id
+    for child in islice(heading.iter(), 2):
+        if name := child.id or child.attributes.get("name"):
+            return name
+    around = heading.parent
+    if around is None or around.tag not in ("section", "div"):
+        return ""
+    first = next((child for child in islice(around.iter(), 8) if child.tag not in ("span", "a")), None)
+    return (around.id or "") if first is not None and first.mem_id == heading.mem_id else ""
+
+
+def _section(text: str, start: int, anchor: str) -> Section:
+    """The heading is the line at `start`. A definition goes by its full name, and not by its signature."""
+    line = text[start : start + _LONGEST_HEADING].partition("\n")[0]
+    is_name = "." in anchor and (last := anchor.rpartition(".")[2]).isidentifier() and last in line
+    return Section(start, anchor[:_LONGEST_HEADING] if is_name else line, anchor)
 
 
 _strength = ["", " ", "\n", "\n\n"].index

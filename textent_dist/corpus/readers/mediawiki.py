@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
-from textent_dist.corpus.document import Document, Link
+from textent_dist.corpus.document import Document, Link, Section
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.parts import PART_BYTES, Chunk, Part, chunks
 from textent_dist.corpus.readers.preprocessor import MAX_DEPTH, TOO_DEEP
@@ -22,6 +22,9 @@ from textent_dist.runtime.errors import UserError
 UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _PAGE_END = b"</page>"
 _REDIRECT = re.compile(r"\s*+#(\w++)\s*+:?\s*+\[\[([^\]|\n]+)")
+_HEADING = re.compile(r"\n=={1,5}+([^\n=][^\n]{0,200}?)==++[ \t]*+(?=\n)")
+_MARKUP = re.compile(r"[\['&<{=]|\s\s")
+_MOST_LOST_HEADINGS = 20
 _DISAMBIGUATION = re.compile(
     r"\{\{\s*(?:(?:[\w-]+ ){0,3}disambiguation(?: cleanup)?|disamb\w*|dab|hndis|geodis|numberdis|begriffsklärung"
     r"|homonymie|desambiguaci[oó]n|desambiguação|dp|ujednoznacznienie|förgrening|неоднозначность|многозначность"
@@ -140,6 +143,7 @@ def _fill(document: Document, wikitext: str, site: Site) -> None:
         document.left_out, document.problem = "nested too deeply", f"markup is nested more than {MAX_DEPTH} deep"
         return
     document.text, document.lead_end = text, lead_end
+    document.sections = list(_sections(wikitext, text, lead_end, site))
     document.problem = "unbalanced markup" if faults else None
     titles = map(site.entity, targets)
     document.links = [
@@ -147,3 +151,15 @@ def _fill(document: Document, wikitext: str, site: Site) -> None:
     ]
     edges = wikitext if len(wikitext) <= 2 * _EDGE else wikitext[:_EDGE] + wikitext[-_EDGE:]
     document.disambiguation = "__DISAMBIG__" in edges or bool(_DISAMBIGUATION.search(edges))
+
+
+def _sections(wikitext: str, text: str, lead_end: int, site: Site) -> Iterator[Section]:
+    """Each heading is a line of the text, unless it stood in a table or a comment."""
+    at, lost = lead_end, 0
+    for written in _HEADING.findall(wikitext):
+        heading = (render(written, site.hidden).text if _MARKUP.search(written) else written).strip()
+        if heading and (found := text.find(f"\n{heading}\n", at)) >= 0:
+            at = found + 1
+            yield Section(at, heading, heading.replace(" ", "_"))
+        elif (lost := lost + 1) == _MOST_LOST_HEADINGS:  # each costs a pass over the text
+            return

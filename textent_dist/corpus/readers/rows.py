@@ -17,7 +17,7 @@ import orjson
 
 from textent_dist.arrays.ragged import offsets_of, owners
 from textent_dist.arrays.strings import Strings
-from textent_dist.corpus.document import Document, Link
+from textent_dist.corpus.document import Document, Link, Section
 from textent_dist.corpus.readers.drafts import as_draft, is_draft_row
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.readers.packed import PackedLinks, take_links
@@ -195,11 +195,23 @@ def _add_details(document: Document, row: Row, id_column: str) -> None:
         document.lead_end = _offset(lead_end)
         if not 0 <= document.lead_end <= len(document.text):
             raise UserError(f"{place}: lead_end is {lead_end!r}; it must be from 0 to {len(document.text)}")
+    if type(sections := row.get("sections")) is list:
+        document.sections = _sections(sections, len(document.text))
     document.disambiguation = "disambiguation" in row and _flag(row, "disambiguation", place)
     document.case_sensitive = "case_sensitive" in row and _flag(row, "case_sensitive", place)
     # Some exports say only whether a page is a redirect. In a cell that is text, and would read as a title.
     if document.redirect and document.redirect.lower() in ("true", "false") and document.text:
         document.redirect = None
+
+
+def _sections(records: list, length: int) -> list[Section]:
+    """Other exports have a field of this name too. One of another shape is ignored, as any unknown field is."""
+    try:
+        sections = [Section(record["start"], record["heading"], record.get("anchor") or "") for record in records]
+    except (KeyError, TypeError):
+        return []
+    valid = all(tuple(map(type, section)) == (int, str, str) and 0 <= section.start <= length for section in sections)
+    return sorted(sections, key=itemgetter(0)) if valid else []
 
 
 def _flag(row: Row, column: str, place: str) -> bool:
