@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "textent_dist"
-LAYERS = ["plumbing", "corpus", "training", "model", "linking", "evaluation", "instantiations"]
+LAYERS = ["plumbing", "corpus", "training", "search", "model", "linking", "evaluation", "instantiations"]
 LAYERS += ["update", "pipeline", "web", "cli", "__main__", "__init__"]
 
 

@@ -27,6 +27,8 @@ CALLS = [
         "from textent_dist import TextEnt; it = TextEnt.load('model'); it.search(query)",
         [
             "TextEnt.search(query)",
+            "TextEnt.search(query, vectors_only=True)",
+            "TextEnt.passages(name)",
             "TextEnt.search_many(texts[:50])",
             "TextEnt.search_vector(it.entity_vectors[1])",
             "TextEnt.neighbours(name)",

@@ -62,7 +62,7 @@ def test_a_redirect_and_a_page_of_unknown_words(trained, tmp_path, caplog, monke
     model, _ = updated(trained, pages, tmp_path)
     assert model.entity("Nickname").title == PAGES[3]["title"]
     assert not model.entity_vector("Qwertz").any() and model.search("qwertz") == [("Qwertz", 1)]
-    assert "found only by name: Qwertz" in caplog.text
+    assert "found only by their text: Qwertz" in caplog.text and model.search("zzz")[0].title == "Qwertz"
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -72,7 +72,7 @@ def test_what_an_update_copies_is_what_it_would_compute(trained, tmp_path, full)
         trained, [*PAGES[:40], edited, *PAGES[41:110]] if full else [edited, *PAGES[122:]], tmp_path, full=full
     )
     (tmp_path / "fresh").mkdir()
-    write_model(tmp_path / "fresh", model.vocabulary, model.tables, model.config, model.summary)
+    write_model(tmp_path / "fresh", model.vocabulary, model.tables, model.config, model.summary, has_text=True)
     assert MODEL.read(tmp_path / "fresh") == MODEL.read(model.path)
 
 

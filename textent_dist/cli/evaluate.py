@@ -35,7 +35,8 @@ Subject = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A model, a file of word2vec-format vectors, or a baseline: bm25, tfidf, svd, skipgram or "
+        help="A model (its vectors), search:MODEL (its search), a file of word2vec-format vectors, "
+        "or a baseline: bm25, tfidf, svd, skipgram or "
         "transformer:NAME with --corpus, and for classification bow-svm, tfidf-svm or boe.",
     ),
 ]

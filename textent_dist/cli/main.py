@@ -22,7 +22,7 @@ COMMANDS = {
     "search": "model",
     "encode": "model",
     "export": "model",
-    "index": "model",
+    "index": "index",
     "update": "update",
     "linker": "linker",
     "link": "linker",

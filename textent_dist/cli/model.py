@@ -1,8 +1,8 @@
-"""`textent search`, `encode`, `export` and `index`."""
+"""`textent search`, `encode` and `export`."""
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +13,9 @@ from textent_dist.runtime.progress import log, printable
 
 if TYPE_CHECKING:
     from textent_dist.linking import Linker
+    from textent_dist.search.index import Passage
 
+_INDENT, _EXCERPT_CHARACTERS = " " * 7, 200
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, or OWNER/NAME on the Hugging Face Hub.")]
 LinkerPath = Annotated[
     Path | None, typer.Option("--linker", metavar="LINKER", help="Find each text's entities with this linker.")
@@ -30,29 +32,70 @@ def search(
     k: Annotated[int, typer.Option("-k", min=1, help="How many entities to list.")] = 10,
     names: Annotated[bool, typer.Option(help="Put an entity that the text names first.")] = True,
     linker: LinkerPath = None,
+    folder: Annotated[
+        str | None, typer.Option("--folder", metavar="PATH", help="Only pages whose path or URL lies in this folder.")
+    ] = None,
+    offset: Annotated[int, typer.Option("--offset", min=0, help="How many results to skip, for a later page.")] = 0,
+    vectors_only: Annotated[bool, typer.Option("--vectors-only", help="Rank by cosine, without the text.")] = False,
+    excerpts: Annotated[bool, typer.Option(help="Show each result's place and best passage.")] = True,
+    passages: Annotated[
+        str | None, typer.Option("--passages", metavar="TITLE", help="Print this page's passages instead.")
+    ] = None,
     approximate: Approximate = False,
     as_json: Json = False,
 ) -> None:
-    """List the entities nearest to a text, or to an entity."""
-    if bool(text) == (entity is not None):
-        raise UserError("give either a TEXT to search for, or --entity TITLE")
+    """List the entities that best match a text, or that are nearest to an entity.
+
+    Words in double quotes must come as a phrase. A typo, or the start of a word of a title, is understood.
+    """
+    if bool(text) + (entity is not None) + (passages is not None) != 1:
+        raise UserError("give either a TEXT to search for, or --entity TITLE, or --passages TITLE")
+    if not text and (folder is not None or offset):
+        raise UserError("--folder and --offset apply to the search for a TEXT; remove them")
     from textent_dist.model import TextEnt
 
     loaded, query = TextEnt.load(model, approximate=approximate), " ".join(text or ())
-    if entity is None:
-        results = loaded.search(query, k, linker=load_linker(linker), names=names)
+    if text:
+        if loaded.stored and loaded.stored.had_text and not (loaded.has_text or vectors_only):
+            log.info(f"This copy lacks its text index, so vectors alone rank. Add it: textent index {model} CORPUS")
+        options: dict[str, Any] = {"names": names, "vectors_only": vectors_only, "folder": folder, "offset": offset}
+        results = loaded.search(query, k, linker=load_linker(linker), **options)
     else:
         try:
-            results = loaded.neighbours(entity, k)
+            if passages is not None:
+                return _print_passages(loaded.passages(passages), as_json)
+            results = loaded.neighbours(entity or "", k)
         except KeyError as error:
             raise UserError(error.args[0]) from None
-    if results and results.unknown_words:
-        log.warning(f"unknown words: {', '.join(results.unknown_words)}")
+    if results.corrections:
+        log.info(f"Read {', '.join(f'{typed} as {meant}' for typed, meant in results.corrections.items())}")
+    if results and (unknown := [word for word in results.unknown_words if word not in results.corrections]):
+        log.warning(f"unknown words: {', '.join(unknown)}")
     if as_json:
         print(json.dumps(results.to_json()))
         return
     for hit in results:
         print(f"{' name' if hit.named else f'{hit.score:5.3f}'}  {printable(hit.title)}")
+        if excerpts and hit.excerpt:
+            _print_excerpt(hit.excerpt, hit.location)
+
+
+def _print_excerpt(excerpt: "Passage", location: str | None) -> None:
+    if place := "  § ".join(filter(None, [location, excerpt.section])):
+        print(f"{_INDENT}{printable(place if location else f'§ {place}')}")
+    if excerpt.text:
+        line = " ".join(printable(excerpt.around_matches(_EXCERPT_CHARACTERS).marked()).split())
+        print(f"{_INDENT}{line}")
+
+
+def _print_passages(passages: "list[Passage]", as_json: bool) -> None:
+    if as_json:
+        keys = ("number", "section", "anchor", "text")
+        print(json.dumps({"passages": [{key: getattr(passage, key) for key in keys} for passage in passages]}))
+        return
+    for passage in passages:
+        print(f"[{passage.number}] {printable(passage.section or '')}".rstrip())
+        print(*map(printable, passage.text.splitlines()), "", sep="\n")
 
 
 def encode(
@@ -99,21 +142,6 @@ def export(
         check_out_file(path, overwrite)
     with claim(out):
         TextEnt.load(model).export(out, format, rows)
-
-
-def index(
-    model: Model,
-    recall: Annotated[float, typer.Option(help="The share of the exact top 10 that a search should find.")] = 0.95,
-    as_json: Json = False,
-) -> None:
-    """Add an approximate index to a model of millions of entities, and measure its recall."""
-    from textent_dist.model import TextEnt
-    from textent_dist.model.approximate import build_index
-
-    report = build_index(TextEnt.load(model), recall)
-    recalls = " and ".join(f"{value:.3f} for {kind}" for kind, value in report["recall_at_10"].items())
-    summary = f"Probing {report['probes']:,} of {report['lists']:,} lists, recall@10 is {recalls}. Use --approximate."
-    print(json.dumps(report) if as_json else summary)
 
 
 def load_linker(path: Path | None) -> "Linker | None":

@@ -93,9 +93,7 @@ class Reading:
             public["private"] = list(private)
             if self.linker:
                 private["linker"] = os.path.relpath(self.linker, folder)  # so that the two can be moved together
-            (folder / PRIVATE_FOLDER).mkdir(parents=True)
-            (folder / PRIVATE_FOLDER / ".gitignore").write_text("*\n")
-            path = folder / PRIVATE_FOLDER / READING
+            path = make_private_folder(folder) / READING
             # Without the salt, the published checksum would confirm a guess at the patterns.
             path.write_text(json.dumps({"salt": secrets.token_hex(16), "fields": private}), encoding="utf-8")
             public["private_file"] = describe_file(path)
@@ -155,6 +153,12 @@ class Reading:
                 f"the model's corpus was read with a private setting, kept in {PRIVATE_FOLDER}, which this copy of the "
                 f"model lacks; copy that folder too, or give {_REMEDIES[name]}"
             )
+
+
+def make_private_folder(model: Path) -> Path:
+    (model / PRIVATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    (model / PRIVATE_FOLDER / ".gitignore").write_text("*\n")
+    return model / PRIVATE_FOLDER
 
 
 def given_options(options: ReadOptions | Mapping[str, Any]) -> dict[str, Any]:

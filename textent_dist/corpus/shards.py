@@ -112,6 +112,11 @@ class Dataset:
         """The passages that `corpus.holdout` kept from training, each with its document's target."""
         return list(map(tuple, json.loads(self.file(QUERIES).read_bytes()))) if QUERIES in self._files else []
 
+    @property
+    def has_source(self) -> bool:
+        """One that was made of blocks, and not of a corpus, has no documents."""
+        return any(name.startswith(SOURCE) for name in self._files)
+
     def source_files(self) -> list[Path]:
         """The documents as they were read, redirects and filtered ones too, without the held-out passages."""
         names = [name for name in self._files if name.startswith(SOURCE)]

@@ -9,6 +9,7 @@ from textent_dist.evaluation import baselines
 from textent_dist.evaluation.baselines import Embedding
 from textent_dist.evaluation.classification.text_baselines import TEXT_BASELINES
 from textent_dist.evaluation.retrieval import Ranker
+from textent_dist.evaluation.search import Search
 from textent_dist.model import TextEnt
 from textent_dist.runtime.errors import UserError
 
@@ -16,6 +17,8 @@ Subject = Embedding | Ranker | str
 """What a task scores: vectors, something that only ranks pages, or the name of one of `TEXT_BASELINES`."""
 
 TRANSFORMER = "transformer:"
+SEARCH = "search:"
+"""Before a model's folder: score its `search`, and not its vectors."""
 _BM25 = "bm25:"
 
 
@@ -28,13 +31,15 @@ def is_baseline(source: str) -> bool:
 
 
 def model_of(subject: Subject) -> TextEnt | None:
-    return subject.model if isinstance(subject, Embedding) else None
+    return subject.model if isinstance(subject, Embedding | Search) else None
 
 
 def open_subject(source: str, corpus: Sequence[str] = ()) -> Subject:
     """A baseline's name wins over a folder of that name, which is then written `./svd`."""
     if source in TEXT_BASELINES:
         return source
+    if source.startswith(SEARCH):
+        return Search(TextEnt.load(source.removeprefix(SEARCH)))
     if not needs_corpus(source):
         path = Path(source).expanduser()
         return baselines.word2vec(path) if path.is_file() else baselines.of_model(TextEnt.load(source))

@@ -13,7 +13,15 @@ from typing import Any, NamedTuple
 from textent_dist.evaluation import trec
 from textent_dist.evaluation.baselines import of_model
 from textent_dist.evaluation.report import render_report
-from textent_dist.evaluation.sources import TRANSFORMER, Subject, is_baseline, model_of, needs_corpus, open_subject
+from textent_dist.evaluation.sources import (
+    SEARCH,
+    TRANSFORMER,
+    Subject,
+    is_baseline,
+    model_of,
+    needs_corpus,
+    open_subject,
+)
 from textent_dist.evaluation.suite_file import Suite, read_suite
 from textent_dist.evaluation.tasks import Nearest, NotApplicableError, Retrieval, Task, Typing, compare, without_items
 from textent_dist.io.atomic import PARTIAL, atomic_path, remove
@@ -22,6 +30,7 @@ from textent_dist.io.outputs import claim
 from textent_dist.io.stored import StoredFormat
 from textent_dist.model import TextEnt
 from textent_dist.model.store import MODEL
+from textent_dist.model.text_index import TEXT_INDEX, find_text_index
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers, map_partitions
 from textent_dist.runtime.progress import Progress, log
@@ -134,6 +143,10 @@ def _result_files(suite: Suite, runs: Sequence[Run], folder: Path) -> dict[Run, 
         return {str(file.relative_to(path)): file_sha256(file) for file in files}
 
     def identity(source: Source) -> Any:
+        if source.name.startswith(SEARCH):
+            model = source.name.removeprefix(SEARCH)
+            text = find_text_index(Path(model))
+            return [SEARCH, checksums(model), text and checksums(str(text / TEXT_INDEX.file))]
         if not is_baseline(source.name):
             return checksums(source.name)
         weights = [source.name.removeprefix(TRANSFORMER)] if source.name.startswith(TRANSFORMER) else []

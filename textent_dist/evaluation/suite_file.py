@@ -9,7 +9,7 @@ from typing import Any
 from textent_dist.evaluation.classification.finetune import tuning_config
 from textent_dist.evaluation.classification.labelled import Columns
 from textent_dist.evaluation.queries import baseline_corpus
-from textent_dist.evaluation.sources import is_baseline, needs_corpus
+from textent_dist.evaluation.sources import SEARCH, is_baseline, needs_corpus
 from textent_dist.evaluation.tasks import Classification, Nearest, Retrieval, Task, Typing
 from textent_dist.io.files import read_toml
 from textent_dist.model.textent import EntityLinker
@@ -52,7 +52,7 @@ def read_suite(path: Path) -> Suite:
     for name, written in top["models"].items():
         place = f"{path}: the model {name}"
         sources = _typed(written, list, place)
-        models[name] = [source if is_baseline(source) else _existing(folder, source, place) for source in sources]
+        models[name] = [_source(folder, source, place) for source in sources]
     settings = {
         (kind, name): _checked(values, f"{path}: [{kind}.{name}]", *keys)
         for kind, keys in _TASKS.items()
@@ -102,6 +102,12 @@ def _read_task(kind: str, values: dict[str, Any], folder: Path, linker: EntityLi
 
 def _beside(folder: Path, name: str) -> Path:
     return folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user
+
+
+def _source(folder: Path, name: str, place: str) -> str:
+    if name.startswith(SEARCH):
+        return SEARCH + _existing(folder, name.removeprefix(SEARCH), place)
+    return name if is_baseline(name) else _existing(folder, name, place)
 
 
 def _existing(folder: Path, name: str, place: str) -> str:

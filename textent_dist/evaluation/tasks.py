@@ -172,7 +172,7 @@ class Classification:
 
     def run(self, subject: Subject, seed: int, save: Path | None = None) -> dict:
         _check_readable(subject, self.train.entities)
-        if (model := model_of(subject)) is not None:
+        if isinstance(subject, Embedding) and (model := subject.model) is not None:
             classifier = fine_tune(model, self.train, self.config, seed)
             predicted = classifier.predict(self.test.texts, self.test.entities)[0]
             if save:
@@ -202,7 +202,7 @@ class Nearest:
         return cls(texts, _link(texts, linker), requested)
 
     def run(self, subject: Subject, seed: int = 0) -> dict:
-        if (model := model_of(subject)) is None:
+        if not isinstance(subject, Embedding) or (model := subject.model) is None:
             raise NotApplicableError("only a model or a file of vectors lists nearest entities")
         _check_readable(subject, self.entities)
         # By cosine alone, whatever else `search` weighs.

@@ -76,6 +76,14 @@ class Directions:
         return rows[order], scores[order]
 
 
+def nearest_among(vectors: np.ndarray, rows: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `Directions.nearest`, but of some rows only."""
+    units = unit_rows(queries)
+    scores = np.concatenate([units @ unit_rows(vectors[rows[chunk]]).T for chunk in row_chunks(len(rows))], axis=1)
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    return rows[order], np.take_along_axis(scores, order, axis=1)
+
+
 @kernel
 def _scan(
     vectors: np.ndarray,

@@ -72,4 +72,4 @@ def _rebuild_index(folder: Path, recall: float, out: Path) -> None:
         log.warning(f'The index cannot be rebuilt without Faiss; run: pip install ".[index]"; textent index {out}')
         return
     (folder / approximate.FOLDER).mkdir()
-    approximate.write_index(folder / approximate.FOLDER, read_model(folder), recall)
+    approximate.write_index(folder / approximate.FOLDER, read_model(folder, with_text=False), recall)

@@ -20,6 +20,7 @@ from textent_dist.model.card import model_card
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.names import index_names
 from textent_dist.model.nearest import Directions, quantize
+from textent_dist.model.text_index import PUBLIC, TEXT_INDEX, StoredText, open_text
 from textent_dist.runtime.errors import UserError
 
 VOCABULARY = "vocabulary"
@@ -44,6 +45,7 @@ MODEL = StoredFormat(
         "index/index.json",
         "index/lists.faiss",
         ".index.lock",
+        *(f"{PUBLIC}/{name}" for name in (TEXT_INDEX.file, *TEXT_INDEX.owned)),
         ".cache/huggingface/textent",  # see corpus/reading.py
         "problems.jsonl",  # of release 0.2.0
     ),
@@ -67,11 +69,17 @@ class Stored(NamedTuple):
     files: VerifiedFiles
     reading: dict[str, Any] | None
     """The public part of how its corpus was read, which release 0.2.0 did not record."""
+    text: StoredText | None
+    had_text: bool
+    """Whether it was saved with a text index, which a copy may lack."""
 
     @property
     def paths(self) -> list[Path]:
         """The files that the model is read from."""
-        return [self.files.folder / name for name in (MODEL.file, *self.files.manifest)]
+        paths = [self.files.folder / name for name in (MODEL.file, *self.files.manifest)]
+        if self.text:
+            paths += [self.text.files.folder / name for name in (TEXT_INDEX.file, *self.text.files.manifest)]
+        return paths
 
 
 class Predecessor(NamedTuple):
@@ -92,6 +100,7 @@ def write_model(
     summary: Mapping[str, Any],
     before: Predecessor | None = None,
     reading: Mapping[str, Any] | None = None,
+    has_text: bool = False,
 ) -> None:
     """Fill an existing, empty folder. The caller makes that atomic. No table needs to fit in memory."""
     (folder / VOCABULARY).mkdir()
@@ -112,6 +121,7 @@ def write_model(
         "counts": {name: len(getattr(vocabulary, name)) for name in ("words", "contexts", "targets")},
         "config": _without_paths(config),
         "reading": reading or {},
+        "text_index": has_text,
         "summary": summary,
         "files": files.result() | derived_file,
     }
@@ -145,19 +155,19 @@ def _derive(
     return derived
 
 
-def read_model(folder: Path, in_memory: bool = False) -> Stored:
+def read_model(folder: Path, in_memory: bool = False, with_text: bool = True) -> Stored:
     """Every file is checked against one header, so the result is never a mixture of two models."""
     header = MODEL.read(folder)
     while True:
         try:
-            return _read_files(folder, header, in_memory)
+            return _read_files(folder, header, in_memory, with_text)
         except UserError:
             before, header = header, MODEL.read(folder)
             if header == before:  # or else the folder was replaced meanwhile, and is not damaged
                 raise
 
 
-def _read_files(folder: Path, header: dict[str, Any], in_memory: bool) -> Stored:
+def _read_files(folder: Path, header: dict[str, Any], in_memory: bool, with_text: bool) -> Stored:
     def tensors(name: str) -> dict[str, np.ndarray]:
         return parse_tensors(files.contents[name], files.folder / name)
 
@@ -173,7 +183,11 @@ def _read_files(folder: Path, header: dict[str, Any], in_memory: bool) -> Stored
         if "word_vectors" in derived:
             encoder.word_vectors = derived["word_vectors"]
         summary, fingerprint = header["summary"], header["fingerprint"]
-        return Stored(vocabulary, encoder, tables, derived, config, summary, fingerprint, files, header.get("reading"))
+        text, had_text = open_text(folder, vocabulary, in_memory) if with_text else None, bool(header.get("text_index"))
+        if had_text and not text and MODEL.read(folder) != header:
+            raise UserError(f"{folder} changed while it was being read")
+        about = config, summary, fingerprint
+        return Stored(vocabulary, encoder, tables, derived, *about, files, header.get("reading"), text, had_text)
 
 
 def _vocabulary(files: VerifiedFiles) -> Vocabulary:

@@ -1,10 +1,10 @@
 """The public face of a trained model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -16,13 +16,17 @@ from textent_dist.model.approximate import ApproximateIndex, open_index
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.hub import locate
 from textent_dist.model.names import Names, index_names, same_but_for_case
-from textent_dist.model.nearest import Directions
+from textent_dist.model.nearest import Directions, nearest_among
 from textent_dist.model.postprocessing import PostProcessing, postprocessing_of
 from textent_dist.model.results import Hit, Results
 from textent_dist.model.store import Stored, read_model
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.runtime.settings import require
+
+if TYPE_CHECKING:
+    from textent_dist.search.excerpts import Excerpts
+    from textent_dist.search.index import Passage, TextIndex
 
 TEXTS_A_BATCH = 8192
 
@@ -57,10 +61,12 @@ class TextEnt:
         `textent index` made. Large files are memory-mapped, and calls fail once one has been written over. With
         `in_memory` the model is a private copy, which nothing that happens to the folder affects.
         """
-        folder = locate(source)
-        stored = read_model(folder, in_memory)
+        return cls._of_stored(read_model(locate(source), in_memory), approximate)
+
+    @classmethod
+    def _of_stored(cls, stored: Stored, approximate: bool = False) -> Self:
         model = cls(stored.vocabulary, stored.tables, stored.config)
-        model.path, model.stored, model.encoder = folder.resolve(), stored, stored.encoder
+        model.path, model.stored, model.encoder = stored.files.folder.resolve(), stored, stored.encoder
         model.summary, model.fingerprint = stored.summary, stored.fingerprint
         model.directions = Directions(model.entity_vectors, stored.derived)
         model._names = Names(stored.derived, stored.vocabulary.tokenizer.flexible)
@@ -210,12 +216,21 @@ class TextEnt:
         entities: Iterable[str] | None = None,
         linker: EntityLinker | None = None,
         names: bool = True,
+        vectors_only: bool = False,
+        folder: str | None = None,
+        offset: int = 0,
     ) -> Results:
-        """The entities nearest to a text, by cosine. With `names`, one that the text names comes first, scoring 1."""
+        """The `k` entities that best match a text, after the first `offset`.
+
+        A model with a text index ranks by its pages' words, links and vectors together, and gives excerpts. Without
+        one, or with `vectors_only`, the scores are cosines. With `names`, an entity that the text names comes first,
+        scoring 1. `folder` keeps the pages whose path or URL lies in it.
+        """
         bags = None if entities is None else [entities]
-        results = self.search_many([text], k, entities=bags, linker=linker, names=names)[0]
-        if not results:
-            log.warning(self.why_empty(text))
+        options: dict[str, Any] = {"names": names, "vectors_only": vectors_only, "folder": folder, "offset": offset}
+        results = self.search_many([text], k, entities=bags, linker=linker, **options)[0]
+        if not results and not offset:
+            log.warning(self.why_empty(text, results))
         return results
 
     def search_many(
@@ -226,16 +241,35 @@ class TextEnt:
         entities: Iterable[Iterable[str]] | None = None,
         linker: EntityLinker | None = None,
         names: bool = True,
+        vectors_only: bool = False,
+        folder: str | None = None,
+        offset: int = 0,
     ) -> list[Results]:
-        """`search` for each text, in one pass over the entities."""
-        texts, results = [texts] if isinstance(texts, str) else list(texts), []
-        for text, cosines in zip(texts, self._nearest(self.encode(texts, entities, linker), k), strict=True):
-            unknown = self.unknown_words(text)
-            named = self._named(text, misspelt=bool(unknown)) if names else []
-            named.sort(key=lambda row: -cosines.get(row, -1))
-            scores = dict.fromkeys(named, 1.0) | _without(cosines, named)
-            results.append(Results(self._hits(scores, k, named), unknown))
+        """`search` for each text. With vectors alone, that is one pass over the entities."""
+        require(k >= 1, "k", k, "1 or more")
+        require(offset >= 0, "offset", offset, "0 or more")
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        vectors, wanted = self.encode(texts, entities, linker), slice(offset, offset + k)
+        allowed = None if folder is None else self._in_folder(folder)
+        if vectors_only or not self.has_text:
+            return self._search_vectors(texts, vectors, names, wanted, allowed)
+        results = []
+        for text, vector in zip(texts, vectors, strict=True):
+            found = self._search_text(text, vector, names, wanted, allowed)
+            if not found.total and (entities is not None or linker) and (vector != self.encode(text)).any():
+                found = self._search_vectors([text], vector[None], names, wanted, allowed)[0]  # by its entities
+            results.append(found)
         return results
+
+    @property
+    def has_text(self) -> bool:
+        """Whether the model has a text index, and so excerpts and passages."""
+        return bool(self.stored and self.stored.text)
+
+    def passages(self, name: str) -> "list[Passage]":
+        """An entity's whole page, as passages of about 350 characters with their sections."""
+        row = self.entity_row(name)
+        return self.text_index.passages(row)
 
     def search_vector(self, vector: np.ndarray, k: int = 10) -> Results:
         return Results(self._hits(self._nearest(self._vector(vector)[None], k)[0], k))
@@ -268,12 +302,27 @@ class TextEnt:
         pairs = zip(rows[0].tolist(), scores[0].tolist(), strict=True)
         return [(self.vocabulary.words[row], score) for row, score in pairs if score]
 
-    def why_empty(self, text: str) -> str:
-        """The reason why a search for `text` ranked nothing."""
+    def why_empty(self, text: str, results: Results | None = None) -> str:
+        """The reason why a search for `text` ranked nothing, given its `results`."""
+        if results is not None and results.total is not None:
+            listed = f" (unknown: {', '.join(results.unknown_words)})" if results.unknown_words else ""
+            return f"nothing ranked: no page matches the query{listed}"
         if self.encoder.variant == "entity":
             return "nothing ranked: this model reads only entities, and got none that it knows; give it a linker"
         unknown = self.unknown_words(text)
         return "nothing ranked: the query has no known word" + (f" (unknown: {', '.join(unknown)})" if unknown else "")
+
+    @cached_property
+    def text_index(self) -> "TextIndex":
+        if not (self.stored and self.stored.text):
+            raise UserError(f"this model has no text index; add one: textent index {self.path or 'MODEL'} CORPUS")
+        return self.stored.text.open_index()
+
+    @cached_property
+    def _in_folder(self) -> Callable[[str], np.ndarray]:
+        from textent_dist.search.folders import rows_in_folder
+
+        return lru_cache(16)(partial(rows_in_folder, self.vocabulary.target_entities))
 
     @cached_property
     def directions(self) -> Directions:
@@ -295,6 +344,8 @@ class TextEnt:
         """Call before reading the tables: a mapped file that was written over gives wrong answers, or SIGBUS."""
         if self.stored:
             self.stored.files.check_often()
+            if self.stored.text:
+                self.stored.text.files.check_often()
 
     def _find(self, name: str) -> int | None:
         self._check_files()
@@ -313,6 +364,32 @@ class TextEnt:
             raise UserError(f"a vector must be {self.dim} finite numbers; this one has the shape {vector.shape}")
         return vector
 
+    def _search_text(
+        self, text: str, vector: np.ndarray, names: bool, wanted: slice, allowed: np.ndarray | None
+    ) -> Results:
+        from textent_dist.search.query import parse_query
+        from textent_dist.search.searcher import search
+
+        query = parse_query(self.text_index, text)
+        if query.corrections:
+            vector = vector + self.encode(" ".join([text, *query.corrections.values()])) - self.encode(text)
+        named = _allowed(self._named(text, query.misspelt), allowed) if names else []
+        found = search(self.text_index, query, vector, self.entity_vectors, named, wanted, allowed)
+        hits = self._hits(found.scores, len(found.scores), found.named, found.excerpts)
+        return Results(hits, query.unknown_words, query.corrections, found.total)
+
+    def _search_vectors(
+        self, texts: list[str], vectors: np.ndarray, names: bool, wanted: slice, allowed: np.ndarray | None
+    ) -> list[Results]:
+        results = []
+        for text, cosines in zip(texts, self._nearest(vectors, wanted.stop, allowed), strict=True):
+            unknown = self.unknown_words(text)
+            named = _allowed(self._named(text, misspelt=bool(unknown)), allowed) if names else []
+            named.sort(key=lambda row: -cosines.get(row, -1))
+            scores = dict.fromkeys(named, 1.0) | _without(cosines, named)
+            results.append(Results(self._hits(scores, wanted.stop, named)[wanted.start :], unknown))
+        return results
+
     def _named(self, text: str, misspelt: bool) -> list[int]:
         row = self.vocabulary.find_target(text) if text.strip() else None
         # A number is far more often a year than a page id.
@@ -320,21 +397,36 @@ class TextEnt:
             return [row]
         return self._names.match(text, misspelt)
 
-    def _nearest(self, queries: np.ndarray, k: int) -> list[dict[int, float]]:
+    def _nearest(self, queries: np.ndarray, k: int, allowed: np.ndarray | None = None) -> list[dict[int, float]]:
         """Cosines by row, best first. A zero vector is near nothing."""
         require(k >= 1, "k", k, "1 or more")
         found: list[dict[int, float]] = [{} for _ in queries]
         if len(usable := np.flatnonzero(queries.any(1))):
-            all_rows, all_scores = (self._index or self.directions).nearest(queries[usable], k)
+            if allowed is None:
+                all_rows, all_scores = (self._index or self.directions).nearest(queries[usable], k)
+            else:
+                all_rows, all_scores = nearest_among(self.entity_vectors, np.flatnonzero(allowed), queries[usable], k)
             for place, rows, scores in zip(usable, all_rows, all_scores, strict=True):
                 found[place] = dict(zip(rows[rows >= 0].tolist(), scores.tolist(), strict=False))
         return found
 
-    def _hits(self, scores: Mapping[int, float], k: int, named: Sequence[int] = ()) -> list[Hit]:
+    def _hits(
+        self, scores: Mapping[int, float], k: int, named: Sequence[int] = (), excerpts: "Excerpts | None" = None
+    ) -> list[Hit]:
         entities = self.vocabulary.target_entities
         return [
-            Hit(entities.titles[row], score, row, row in named, entities) for row, score in islice(scores.items(), k)
+            Hit(entities.titles[row], score, row, row in named, entities, excerpts)
+            for row, score in islice(scores.items(), min(k, len(scores)))
         ]
+
+
+def load_without_text(folder: Path) -> TextEnt:
+    """For replacing a model's text index, which may be damaged."""
+    return TextEnt._of_stored(read_model(folder, with_text=False))
+
+
+def _allowed(rows: list[int], allowed: np.ndarray | None) -> list[int]:
+    return rows if allowed is None else [row for row in rows if allowed[row]]
 
 
 def _without(scores: Mapping[int, float], rows: Sequence[int]) -> dict[int, float]:

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -15,12 +16,14 @@ from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.shards import PROBLEMS, Dataset
 from textent_dist.io.contents import release_pages
+from textent_dist.io.outputs import scratch_folder
 from textent_dist.io.tensors import Pieces, open_tensors
 from textent_dist.kernels.step import Step
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.postprocessing_fit import postprocess
 from textent_dist.model.replacing import copy_monitors, keep_record, records_folder, writing_model
 from textent_dist.model.store import CHANGES, MONITORS, write_model
+from textent_dist.model.text_index import can_index, index_corpus, move_index
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS
@@ -102,19 +105,25 @@ def save_model(
         for chunk in row_chunks(len(table)):
             _check_finite(name, table[chunk])
     saved: Mapping[str, np.ndarray | Pieces] = tables
-    vocabulary, reading = data.vocabulary, Reading.of_dataset(data)
+    vocabulary, reading, earlier = data.vocabulary, Reading.of_dataset(data), None
     if continuation:
         vocabulary, saved = continuation.finish(tables)
         reading = continuation.reading
-    elif summary.steps:
-        saved = postprocess(data, tables, config)
-    with writing_model(work.out) as folder:
-        checked = {name: _checked(name, table) for name, table in saved.items()}
-        write_model(folder, vocabulary, checked, asdict(config), asdict(summary), reading=reading.save_in_model(folder))
-        if continuation:
-            continuation.check_unchanged()
-        shutil.copy(work.run / METRICS, folder)
-        copy_monitors(work.monitors, folder / MONITORS)
+        if (previous := continuation.previous.stored) and previous.text:
+            earlier = previous.text, previous.vocabulary.targets.find_all(vocabulary.targets)
+    with scratch_folder(work.out) as scratch, ThreadPoolExecutor(1) as meanwhile:
+        indexing = meanwhile.submit(index_corpus, vocabulary, data, scratch, earlier)
+        if summary.steps and not continuation:
+            saved = postprocess(data, tables, config)
+        with writing_model(work.out) as folder:
+            checked = {name: _checked(name, table) for name, table in saved.items()}
+            public, has_text = reading.save_in_model(folder), can_index(vocabulary, data, earlier)
+            write_model(folder, vocabulary, checked, asdict(config), asdict(summary), reading=public, has_text=has_text)
+            move_index(indexing.result(), folder, earlier)
+            if continuation:
+                continuation.check_unchanged()
+            shutil.copy(work.run / METRICS, folder)
+            copy_monitors(work.monitors, folder / MONITORS)
     # The data set that this run prepared is about to go, and its report with it.
     has_problems = data.summary.get("problems") and Path(data.location) == work.data
     keep_record(work.out, PROBLEMS, data.file(PROBLEMS) if has_problems else None)

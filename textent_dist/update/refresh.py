@@ -3,12 +3,14 @@
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from textent_dist.arrays.chunks import row_chunks
+from textent_dist.arrays.ragged import ranges
 from textent_dist.corpus.hiding import excluded_names
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.reading import Reading
@@ -20,6 +22,7 @@ from textent_dist.model import TextEnt
 from textent_dist.model.hub import locate
 from textent_dist.model.replacing import copy_monitors, keep_record, records_folder, writing_model
 from textent_dist.model.store import CHANGES, METRICS, MODEL, MONITORS, Predecessor, write_model
+from textent_dist.model.text_index import can_index, index_corpus, move_index
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import log
@@ -30,6 +33,17 @@ from textent_dist.update.revision import Revision, revise
 from textent_dist.update.source import read_input
 
 MANY_UNKNOWN_WORDS = 0.1
+
+
+class Unlearnt(NamedTuple):
+    """What the vectors lack of the new and edited pages."""
+
+    words: list[str]
+    """Those without a vector, commonest first."""
+    share: float
+    """Of the pages' running text."""
+    pages: list[str]
+    """The titles of those with nothing that the model knows."""
 
 
 def update(
@@ -80,33 +94,42 @@ def update(
             place = Placer(TextEnt(revision.vocabulary, model.tables, model.config), data.vocabulary)
             if not force:
                 refuse_large_loss(len(model), changes, data, "go on with --force", known_words=place.words >= 0)
-            _save(out, model, revision, _new_vectors(model, place, data, revision.new_pages(len(model))), reading)
+            placed, unlearnt = _new_vectors(model, place, data, revision.new_pages(len(model)))
+            has_text = _save(out, model, revision, placed, reading, data, scratch)
             write_rows(scratch / CHANGES, _change_rows(changes))
             keep_record(out, CHANGES, scratch / CHANGES if changes.deleted else None)
             keep_record(out, PROBLEMS, data.file(PROBLEMS) if data.summary["problems"] else None)
     _report(changes, out, model.fingerprint)
+    _report_unlearnt(unlearnt, has_text, out)
     return changes
 
 
-def _new_vectors(model: TextEnt, place: Placer, data: Dataset, wanted: np.ndarray) -> np.ndarray:
+def _new_vectors(model: TextEnt, place: Placer, data: Dataset, wanted: np.ndarray) -> tuple[np.ndarray, Unlearnt]:
     """[wanted, d] for some targets of `data`, in rising order. Blocks without one are not read."""
     parts, first = [np.zeros((0, model.dim), np.float32)], 0
+    counts = np.zeros(len(place.words), np.int64)  # of each word, in the wanted pages
     for number, entry in enumerate(data.blocks):
         start, stop = np.searchsorted(wanted, [first, first + entry.documents])
         if start < stop:
-            parts.append(place(data.read_block(number))[wanted[start:stop] - first])
+            block, own = data.read_block(number), wanted[start:stop] - first
+            parts.append(place(block)[own])
+            for offsets, words in ((block.word_offsets, block.words), (block.title_offsets, block.title_words)):
+                np.add.at(counts, words[ranges(offsets[own], np.diff(offsets)[own])], 1)
         first += entry.documents
     placed = np.concatenate(parts)
-    counts = data.vocabulary.word_counts
-    if (unknown := counts[place.words < 0].sum() / max(counts.sum(), 1)) > MANY_UNKNOWN_WORDS:
-        log.warning(f"the model does not know {unknown:.0%} of the input's words; `textent train --from` learns them")
-    if blank := [data.vocabulary.targets[row] for row in wanted[~placed.any(1)]]:
-        log.warning(f"{len(blank):,} pages hold nothing that the model knows, and are found only by name: {few(blank)}")
-    return model.postprocessing.smooth_topics(placed, model.entity_vectors, model.directions)
+    unknown = np.flatnonzero((place.words < 0) & (counts > 0))
+    unlearnt = Unlearnt(
+        words=list(data.vocabulary.words.take(unknown[np.argsort(-counts[unknown], kind="stable")])),
+        share=counts[unknown].sum() / max(counts.sum(), 1),
+        pages=list(data.vocabulary.targets.take(wanted[~placed.any(1)])),
+    )
+    return model.postprocessing.smooth_topics(placed, model.entity_vectors, model.directions), unlearnt
 
 
-def _save(out: Path, model: TextEnt, revision: Revision, placed: np.ndarray, reading: Reading) -> None:
-    """`placed` holds the vectors of the revision's `new_pages`."""
+def _save(
+    out: Path, model: TextEnt, revision: Revision, placed: np.ndarray, reading: Reading, data: Dataset, scratch: Path
+) -> bool:
+    """`placed` holds the vectors of the revision's `new_pages`. Returns whether the result has a text index."""
     vocabulary, sources, changes = revision
     is_new = sources >= len(model)
     unmoved = (sources == np.arange(len(sources))) & ~is_new
@@ -127,8 +150,13 @@ def _save(out: Path, model: TextEnt, revision: Revision, placed: np.ndarray, rea
     counts = {kind: found if isinstance(found, int) else len(found) for kind, found in vars(changes).items()}
     summary = model.summary | {"updates": [*model.summary.get("updates", ()), counts]}
     before = Predecessor(model.fingerprint, model.encoder.word_vectors, model.directions, unmoved)
-    with writing_model(out, model.path) as folder:
-        write_model(folder, vocabulary, tables, model.config, summary, before, reading.save_in_model(folder))
+    text = model.stored.text if model.stored else None
+    earlier = (text, np.where(is_new, -1, sources)) if text else None
+    has_text = can_index(vocabulary, data, earlier)
+    with ThreadPoolExecutor(1) as meanwhile, writing_model(out, model.path) as folder:
+        indexing = meanwhile.submit(index_corpus, vocabulary, data, scratch, earlier)
+        write_model(folder, vocabulary, tables, model.config, summary, before, reading.save_in_model(folder), has_text)
+        move_index(indexing.result(), folder, earlier)
         if model.stored:
             model.stored.files.check_unchanged()  # or the new checksums could vouch for other bytes
         rows = (row | {"title": None} if row["change"] == "deleted" else row for row in _change_rows(changes))
@@ -137,6 +165,7 @@ def _save(out: Path, model: TextEnt, revision: Revision, placed: np.ndarray, rea
             shutil.copyfile(model.path / METRICS, folder / METRICS)
         if model.path:
             copy_monitors(model.path / MONITORS, folder / MONITORS)
+    return has_text
 
 
 def _change_rows(changes: Changes) -> Iterator[dict[str, Any]]:
@@ -169,3 +198,17 @@ def _report(changes: Changes, out: Path, fingerprint: str) -> None:
     listed_in = records_folder(out) if changes.deleted else out
     log.info(f"vectors kept: {changes.unchanged:,}. Every change is listed in {listed_in / CHANGES}")
     log.info(f"The fingerprint is still {fingerprint}, so stored encodings stay valid")
+
+
+def _report_unlearnt(unlearnt: Unlearnt, has_text: bool, out: Path) -> None:
+    if unlearnt.words:
+        found = "Search finds them in the text"
+        if not has_text:
+            found = f"Search cannot find them without a text index (textent index {out} CORPUS)"
+        (log.warning if unlearnt.share > MANY_UNKNOWN_WORDS or not has_text else log.info)(
+            f"the vectors did not learn {len(unlearnt.words):,} words of the new and edited pages, which are "
+            f"{unlearnt.share:.1%} of their text: {few(unlearnt.words)}. {found}; `textent train --from` learns them"
+        )
+    if pages := unlearnt.pages:
+        way = "by their text" if has_text else "by name"
+        log.warning(f"{len(pages):,} pages hold nothing that the model knows, and are found only {way}: {few(pages)}")
