@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,20 @@ def test_names_meet_the_tokenizers_spelling():
 def test_any_damage_gives_a_vector_for_each_name_or_a_message(tmp_path, sample):
     read = list(results(read_word2vec, tmp_path / "a.bin", mutants(sample, ["1e50", "nan", "0 0\n", "9" * 11, "a "])))
     assert read and all(len(names) == len(vectors) and np.isfinite(vectors).all() for names, vectors in read)
+
+
+def test_a_binary_name_without_an_end_is_refused_unread(tmp_path):
+    """The file is cut short far in, so reading to its end would give another message."""
+    (tmp_path / "a.bin.gz").write_bytes(gzip.compress(b"1 2\n" + bytes(8 << 20), 1)[:-100])
+    with pytest.raises(UserError, match="at vector 1 of 1"):
+        read_word2vec(tmp_path / "a.bin.gz")
+
+
+def test_a_large_binary_file_reads_as_gensim_wrote_it(tmp_path):
+    from gensim.models import KeyedVectors
+
+    written = KeyedVectors(100)
+    written.add_vectors([f"é{row}" for row in range(9000)], np.random.default_rng(0).random((9000, 100), np.float32))
+    written.save_word2vec_format(str(tmp_path / "a.bin"), binary=True)
+    names, vectors = read_word2vec(tmp_path / "a.bin")
+    assert names == written.index_to_key and np.array_equal(vectors, written.vectors)

@@ -2,11 +2,12 @@
 
 import re
 from array import array
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import numpy as np
 
-from textent_dist.io.files import open_text, read_head
+from textent_dist.io.files import open_binary, open_text, read_head
 from textent_dist.runtime.errors import UserError
 
 ENTITY_PREFIX = "ENTITY/"
@@ -14,6 +15,7 @@ _HEADER = re.compile(rb"\s*(\d{1,12})[ \t]+(\d{1,6})[ \t\r]*\n")
 _CONTROL = re.compile(rb"[\0-\x08]")
 _FRACTION = re.compile(r"\s-?\d+\.\d{3,}(e[-+]?\d+)?$")
 _MOST_COMPRESSION = 100
+_LONGEST_NAME, _CHUNK_BYTES = 1 << 14, 1 << 20
 
 
 def entity_name(title: str) -> str:
@@ -42,21 +44,40 @@ def _is_binary(path: Path) -> bool:
     if len(numbers) == dim and not b"".join(numbers).strip(b"+-.,0123456789eE"):
         return False
     binary = bool(_CONTROL.search(head)) or ".bin" in path.name.lower()
-    # gensim makes room for all that the header promises.
     if binary and 4 * count * max(dim, 1) > _MOST_COMPRESSION * path.stat().st_size:
         raise UserError(f"{path} is too small for the {count:,} vectors of its first line; copy it again")
     return binary
 
 
 def _read_binary(path: Path) -> tuple[list[str], np.ndarray]:
-    from gensim.models import KeyedVectors
+    """After the header, each name is followed by a space and its float32 numbers. Of a repeated name the first counts.
 
-    try:
-        loaded = KeyedVectors.load_word2vec_format(str(path.resolve()), binary=True, unicode_errors="replace")
-    except (ValueError, EOFError, OSError) as error:
-        raise UserError(f"{path} is not in word2vec's binary format ({error}); save the vectors as text") from None
-    names = [name for name in loaded.index_to_key if name is not None]  # gensim leaves a gap for a repeated name
-    return names, loaded.vectors[: len(names)]
+    gensim's reader would look for the end of a name without limit, in quadratic time.
+    """
+    names: dict[str, None] = {}
+    values = array("f")
+    with open_binary(path) as stream:
+        data = stream.read(_CHUNK_BYTES).removeprefix(BOM_UTF8)
+        header = _HEADER.match(data)
+        assert header
+        count, dim = map(int, header.groups())
+        at, longest_record = header.end(), _LONGEST_NAME + 4 * dim
+        for number in range(1, count + 1):
+            if len(data) - at < longest_record:
+                data, at = data[at:] + stream.read(longest_record + _CHUNK_BYTES), 0
+            space = data.find(b" ", at, at + _LONGEST_NAME)
+            end = space + 1 + 4 * dim
+            if space < 0 or end > len(data):
+                raise UserError(
+                    f"{path} is not in word2vec's binary format, or is cut short, at vector {number:,} of {count:,}; "
+                    "copy it again, or save the vectors as text"
+                )
+            name = data[at:space].decode(errors="replace").lstrip("\n")
+            if name not in names:
+                names[name] = None
+                values.frombytes(data[space + 1 : end])
+            at = end
+    return list(names), np.frombuffer(values, np.float32).reshape(len(names), dim)
 
 
 def _read_text(path: Path) -> tuple[list[str], np.ndarray]:
