@@ -24,6 +24,8 @@ NEIGHBOURS, NEIGHBOUR_WEIGHT, TOPIC_GAIN = 8, 0.6, 1.15
 """For `smooth_topics`, chosen on Wikispeedia's dev split."""
 _SINGULAR = 1e-4
 """A direction that a map shrinks by more than this is not restored when the map is undone."""
+_WEAK = 1e-2
+"""Likewise, where the map has only some of the directions by design."""
 
 
 class PostProcessing:
@@ -128,12 +130,27 @@ class TopicPostProcessing(PostProcessing):
         return topic, vectors[:, :-1] - topic
 
 
+class SeparateTopicPostProcessing(TopicPostProcessing):
+    """The topic has the first coordinates to itself, and comes from the entity's document alone."""
+
+    def smooth_topics(self, placed: np.ndarray, entities: np.ndarray, directions: Directions) -> np.ndarray:
+        return placed  # a new page's topic is made just as a trained one's was
+
+    @cached_property
+    def _from_targets(self) -> np.ndarray:
+        # Only the identity moves. The topic could reach the directions that were dropped, but by huge steps.
+        of_identity = self.to_targets.copy()
+        of_identity[: self.topic_axes.shape[1]] = 0
+        return np.linalg.pinv(of_identity, _WEAK)
+
+
 def postprocessing_of(tables: Mapping[str, np.ndarray], config: Mapping[str, Any]) -> PostProcessing:
     """The post-processing that a model's tables went through."""
     if "to_targets" not in tables:
         return PostProcessing(tables["inputs"].shape[1])
     topic_boost = config["finish"].get("topic_boost", 0.0)  # release 0.1.0 had none
-    return TopicPostProcessing(tables["topic_axes"], tables["to_targets"], tables["to_entities"], topic_boost)
+    kind = SeparateTopicPostProcessing if config["finish"].get("layout") == "separate" else TopicPostProcessing
+    return kind(tables["topic_axes"], tables["to_targets"], tables["to_entities"], topic_boost)
 
 
 def boosted_encoding_map(to_targets: np.ndarray, topic_axes: np.ndarray, topic_boost: float) -> np.ndarray:

@@ -26,6 +26,8 @@ from textent_dist.training.sections import ModelConfig
 from textent_dist.training.terms import partitions, product, regression, term_matrix
 
 DOCUMENTS_PER_TOPIC = 4
+FITTED_DOCUMENTS = 16_000
+"""Twice as many, or more, are thinned out before the maps are fitted."""
 
 Tables = Mapping[str, np.ndarray]
 
@@ -44,7 +46,9 @@ def postprocess(data: Dataset, tables: Tables, config: Config) -> dict[str, np.n
 
     sampled_blocks = partitions(data)[0]
     already_read = dict(zip(sampled_blocks, map_threads(read, sampled_blocks), strict=True))
-    sample = Trained(*map(np.concatenate, zip(*already_read.values(), strict=True)))
+    stride = max(sum(len(trained.rows) for trained in already_read.values()) // FITTED_DOCUMENTS, 1)
+    fields = zip(*already_read.values(), strict=True)
+    sample = Trained(*(np.concatenate([part[::stride] for part in field]) for field in fields))
     composer = COMPOSERS[config.finish.layout](sample, topics, config.finish)
     maps, to_encoding = _fit_maps(sample, composer, config.finish)
 

@@ -66,6 +66,17 @@ def test_a_saved_model_places_a_document_beside_its_entity(data, start):
     np.testing.assert_allclose(np.linalg.norm(placed, axis=1), np.linalg.norm(saved["targets"], axis=1), rtol=1e-3)
 
 
+def test_a_small_change_to_a_target_is_a_small_change_to_its_saved_vector(data, start):
+    tables, config = start(data)
+    model = TextEnt(data.vocabulary, saved_tables(data, tables, config), asdict(config))
+    maps, saved = model.postprocessing, model.entity_vectors
+    before = maps.targets_of(saved)
+    wanted = unit_rows(before + 0.3 * unit_rows(np.random.default_rng(0).standard_normal(before.shape)))
+    moved = maps.retrained(saved, wanted, saved)
+    assert (unit_rows(moved) * unit_rows(saved)).sum(1).min() > 0.97
+    assert np.linalg.norm(maps.targets_of(moved) - wanted) < 0.6 * np.linalg.norm(before - wanted)
+
+
 @pytest.mark.parametrize("text", ["same", "page {}"])
 def test_a_corpus_without_topics_gives_finite_tables(tmp_path, start, text):
     data = prepared(tmp_path, ({"title": "!" * (1 + number), "text": text.format(number)} for number in range(9)))
