@@ -3,6 +3,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
 from tests.browser import browser, served, wait_for  # noqa: F401
+from tests.web.pages import COMETS, MARKUP
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +42,7 @@ def page(server, browser):  # noqa: F811
 def test_typing_searches_and_a_click_shows_neighbours(page):
     page["#query"].send_keys("ringed gas giant zzz")
     page.shows("#note", "Unknown words: zzz")
-    assert page.texts("#results a")[0] == "Saturn"
+    assert page.texts("#results a")[0] == "Saturn" and not page["#vectors-only"].is_displayed()
     assert {chip.split()[0] for chip in page.texts("#results li:first-child .share")} == {"ringed", "gas", "giant"}
     page["#query"].send_keys(Keys.ENTER)
     page.shows("#neighbours a", "Jupiter")
@@ -99,3 +100,56 @@ def test_a_linker_alone_and_a_model_alone(page, folders):
         page.driver.get(url)
         page.shows("#map-note", "Scroll to zoom")
         assert "--linker" in page["#text"].get_attribute("placeholder")
+
+
+@pytest.fixture
+def text_page(text_server, page):
+    page.driver.get(text_server)
+    page.shows("#map-note", "Scroll to zoom")
+    return page
+
+
+def test_a_result_shows_its_place_and_its_matches_as_text(text_page):
+    page = text_page
+    page.paste("#query", "methnae lakes")
+    page.shows("#note", "Read methnae as methane")
+    assert page.texts(".excerpt") == [MARKUP] and page.texts(".excerpt mark") == ["methane", "lakes"]
+    assert page[".place a"].get_attribute("href") == "https://example.org/planets/saturn#titan"
+    assert page.texts(".place bdi") == ["<i>Titan</i>"] and page.texts("main img, main b, main i") == []
+    assert not page["#pages"].is_displayed()
+    for query, place in (("bookmarklet", "javascript:"), ("phobos", "planets/mars.md")):
+        page.paste("#query", query)
+        page.shows(".place", place)
+        assert page.texts(".place a") == []
+    page.paste("#query", "zzzzzz")
+    page.shows("#note", "no page matches")
+    assert page.texts("#results li") == []
+
+
+def test_results_come_in_pages(text_page):
+    page, seen = text_page, []
+    page.paste("#query", "comet")
+    for shown in ("1 to 12 of 30", "13 to 24 of 30", "25 to 30 of 30"):
+        page.shows("#shown", shown)
+        seen += page.texts("#results li > a")
+        page["#next"].click()
+    assert len(set(seen)) == len(seen) == COMETS and not page["#next"].is_enabled()
+    page["#previous"].click()
+    page.shows("#shown", "13 to 24")
+    page.paste("#query", "red")
+    page.shows("#shown", "1 to 12 of 31")
+
+
+def test_a_folder_filters_and_vectors_rank_alone(text_page):
+    page = text_page
+    page.paste("#query", "red")
+    page["#folder"].send_keys("planets", Keys.ENTER)
+    wait_for(page.driver, lambda: sorted(page.texts("#results li > a")) == ["Mars", "Saturn"])
+    page["#folder"].send_keys("x", Keys.ENTER)
+    page.shows("#error", "no page lies in the folder")
+    assert page.texts("#results li") == [] and len(page.driver.get_log("browser")) == 1  # the 400
+    page.paste("#folder", "")
+    page.shows("#shown", "of 31")
+    page["#vectors-only"].click()
+    page.shows("#results .share", "red")
+    assert page.texts(".excerpt") == []
