@@ -11,10 +11,10 @@ from textent_dist.corpus.readers.html import read_html
 from textent_dist.corpus.readers.markdown import read_markdown
 from textent_dist.search import postings
 from textent_dist.search.build import K1, B
-from textent_dist.search.pages import Pages, arrange
 from textent_dist.search.passages import ANYWHERE, cut_passages
 from textent_dist.search.query import parse_query
 from textent_dist.search.ranking import best_rows, text_scores
+from textent_dist.search.reading import arrange, pages_of
 
 
 def test_text_scores_are_bm25(model):
@@ -23,16 +23,17 @@ def test_text_scores_are_bm25(model):
         Counter(terms(f"{title}\n{text}")) for title, text in zip(model, model.text_index.pages.texts, strict=True)
     ]
     lengths, expected = np.array([page.total() for page in pages]), 0
-    for term in terms("red planets heating."):
+    query = parse_query(model.text_index, "red planets heating.")
+    for term, weight in zip(terms("red planets heating."), query.weights, strict=True):
         counts = np.array([page[term] for page in pages])
         idf = np.log(1 + (len(pages) - np.count_nonzero(counts) + 0.5) / (np.count_nonzero(counts) + 0.5))
-        expected += idf * counts / (counts + K1 * (1 - B + B * lengths / lengths.mean()))
-    query = parse_query(model.text_index, "red planets heating.")
+        assert idf / 2 < weight < idf * 1.001
+        expected += weight * counts / (counts + K1 * (1 - B + B * lengths / lengths.mean()))
     assert text_scores(model.text_index, query, np.eye(4)[0]) == pytest.approx(expected, abs=0.01)
 
 
 def test_lists_are_the_same_in_several_passes(monkeypatch):
-    tokens = np.random.default_rng(0).integers(100, size=1000, dtype=np.int32)
+    tokens = np.random.default_rng(0).integers(200, size=1000, dtype=np.int32)
     field = postings.Field.of(np.arange(0, 1001, 20), tokens, K1, B, np.ones(50))
     offsets = np.append(0, postings.count_pages(field, 50).cumsum())
     (whole,) = postings.invert(field, offsets)
@@ -52,13 +53,13 @@ def test_best_rows_is_a_stable_sort(size):
     ("text", "ending"), [("A short sentence. " * 99, ". "), ("これは文です。" * 300, "。"), ("é" * 4000, "é"), ("", "")]
 )
 def test_passages_are_whole_sentences_and_lose_nothing(text, ending):
-    starts = cut_passages(Pages.of([Document("", text)]), 0, 1)[1][:, 1].tolist()
+    starts = cut_passages(pages_of([Document("", text)]), 0, 1)[1][:, 1].tolist()
     passages = [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
     assert "".join(passages) == text and all(len(one) <= ANYWHERE and one.endswith(ending) for one in passages)
 
 
 def test_pages_come_from_the_first_source_that_has_them(tmp_path):
-    old, new = (Pages.of([Document("", text) for text in texts]) for texts in ("abc", "XY"))
+    old, new = (pages_of([Document("", text) for text in texts]) for texts in ("abc", "XY"))
     pages = arrange([(new, np.array([-1, 1, -1, 0, -1])), (old, np.array([2, 1, 0, -1, -1]))], tmp_path)
     assert list(pages.texts) == ["c", "Y", "a", "X", ""]
 
@@ -91,7 +92,7 @@ def test_sections_of_wikitext(tmp_path):
 
 def test_sections_of_plain_text():
     text = f"Lead\n\n## Marked\nText\n\nAlone\n\n{'A long paragraph. ' * 9}\n\nNot a heading.\n\n{'Text ' * 30}"
-    assert list(Pages.of([Document("", text)]).headings) == ["Marked", "Alone"]
+    assert list(pages_of([Document("", text)]).headings) == ["Marked", "Alone"]
 
 
 @pytest.mark.parametrize("field", ['[{"name": "x"}]', '["x"]', "3", '[{"start": 99, "heading": "x"}]'])

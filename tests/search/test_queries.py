@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from tests.search.site import PAGES, quick_train, titles
+from tests.search.site import PAGES, quick_train, titles, write_site
 from textent_dist import TextEnt, UserError
 from textent_dist.search.index import Passage
 
@@ -43,6 +43,30 @@ def test_a_phrase_is_required_in_its_order(model):
     assert titles(model, '"red planet"') == titles(model, "“red planets” rings") == ["Mars"]
     assert titles(model, '"planet red"') == titles(model, '"red planet" "red storm"') == []
     assert titles(model, '"a memory mapped file"') == titles(model, '"memory-mapped file"') == ["Iterators"]
+
+
+def test_a_phrase_takes_an_identifier_whole_or_by_its_parts(tmp_path):
+    texts = {"a": "It uses JavaScript here", "b": "It uses javascript here", "c": "It uses foo-bar JavaScript here"}
+    texts |= {"d": "東京都の天気です", "e": "天気と東京"}
+    model = quick_train(
+        write_site(tmp_path / "site", {f"{name}.md": text for name, text in texts.items()}), tmp_path / "m"
+    )
+    for query in ('"uses javascript here"', '"uses JavaScript"'):
+        assert sorted(titles(model, query)) == ["a", "b"]
+    assert titles(model, '"uses foo bar javascript"') == ["c"] and titles(model, '"uses bar"') == []
+    assert (
+        titles(model, '"都の天気"') == ["d"]
+        and titles(model, '"天気と東"') == ["e"]
+        and titles(model, '"天気東京"') == []
+    )
+
+
+def test_quotes_in_a_pasted_text_require_nothing(model):
+    assert titles(model, 'She said "not on any page". ' + "Lakes of methane. " * 20)[0] == "Saturn"
+
+
+def test_a_named_page_shows_its_start(model):
+    assert model.search("kettle")[0].excerpt.number == 0
 
 
 def test_a_typo_in_any_word(model):
@@ -106,9 +130,8 @@ def test_links_lift_their_target(tmp_path):
 
 
 def test_entities_rank_where_no_word_matches(crowd):
-    linked = next(iter(crowd.vocabulary.contexts))
-    if crowd.encode("", [linked]).any():
-        assert len(crowd.search("xylophone", entities=[linked])) == 10
+    linked = [crowd.vocabulary.contexts[0]]
+    assert crowd.search("xylophone", entities=linked) == crowd.search_vector(crowd.encode("", linked)) != []
     assert crowd.search("xylophone", entities=["No such page"]) == []
 
 

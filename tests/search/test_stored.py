@@ -58,6 +58,13 @@ def test_pages_with_one_title_keep_their_own_text(tmp_path):
     assert (titles(model, "apples"), titles(model, "boats")) == (["Index"], ["Index (b)"])
 
 
+def test_pages_without_a_word(tmp_path):
+    pages = [{"title": a, "text": b, "links": [{"start": 0, "end": 1, "target": b}]} for a, b in ("?!", "!?")]
+    (tmp_path / "pages.jsonl").write_text("".join(json.dumps(page) + "\n" for page in pages))
+    model = quick_train(tmp_path / "pages.jsonl", tmp_path / "model")
+    assert model.search("a word") == [] and model.search("?")[0].excerpt.text == "!"
+
+
 def test_an_upload_has_no_text_unless_asked(copy, tmp_path, textent):
     assert SENTENCE not in uploaded(copy)
     subprocess.run(

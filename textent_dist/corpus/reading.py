@@ -17,10 +17,9 @@ from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.shards import READING, Dataset, is_dataset
 from textent_dist.io.checksums import describe_file, find_damage
 from textent_dist.io.files import plain_suffix
+from textent_dist.io.private import PRIVATE_FOLDER, make_private_folder
 from textent_dist.runtime.errors import UserError
 
-PRIVATE_FOLDER = ".cache/huggingface/textent"
-"""In a model folder. The Hub's client never uploads what is under `.cache/huggingface`."""
 _PRIVATE = ("include", "exclude", "linker", "whitelist", "filtered")
 _REMEDIES = {
     "include": "--include PATTERN (or --include '' to read all)",
@@ -153,12 +152,6 @@ class Reading:
                 f"the model's corpus was read with a private setting, kept in {PRIVATE_FOLDER}, which this copy of the "
                 f"model lacks; copy that folder too, or give {_REMEDIES[name]}"
             )
-
-
-def make_private_folder(model: Path) -> Path:
-    (model / PRIVATE_FOLDER).mkdir(parents=True, exist_ok=True)
-    (model / PRIVATE_FOLDER / ".gitignore").write_text("*\n")
-    return model / PRIVATE_FOLDER
 
 
 def given_options(options: ReadOptions | Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from textent_dist.corpus import vocabulary as vocabularies
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.checksums import damaged, describe_files
 from textent_dist.io.contents import VerifiedFiles
+from textent_dist.io.private import PRIVATE_FOLDER
 from textent_dist.io.storage import crc32
 from textent_dist.io.stored import StoredFormat
 from textent_dist.io.tensors import Pieces, open_tensors, parse_tensors, write_tensors
@@ -45,8 +46,9 @@ MODEL = StoredFormat(
         "index/index.json",
         "index/lists.faiss",
         ".index.lock",
+        f".{PUBLIC}.lock",
         *(f"{PUBLIC}/{name}" for name in (TEXT_INDEX.file, *TEXT_INDEX.owned)),
-        ".cache/huggingface/textent",  # see corpus/reading.py
+        PRIVATE_FOLDER,
         "problems.jsonl",  # of release 0.2.0
     ),
     merged=(CARD,),

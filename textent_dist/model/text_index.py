@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from textent_dist.corpus.reading import PRIVATE_FOLDER, make_private_folder
-from textent_dist.corpus.shards import Dataset
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.checksums import describe_files
 from textent_dist.io.contents import VerifiedFiles
+from textent_dist.io.private import PRIVATE_FOLDER, make_private_folder
 from textent_dist.io.storage import crc32
 from textent_dist.io.stored import StoredFormat
 from textent_dist.io.tensors import parse_tensors, write_tensors
@@ -21,6 +20,7 @@ from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.threads import map_threads
 
 if TYPE_CHECKING:
+    from textent_dist.corpus.shards import Dataset
     from textent_dist.search.index import TextIndex
     from textent_dist.search.pages import Pages
 
@@ -81,11 +81,11 @@ def open_text(model: Path, vocabulary: Vocabulary, in_memory: bool, only_pages: 
 
 
 def gather_pages(
-    vocabulary: Vocabulary, data: Dataset, scratch: Path, earlier: Earlier | None = None
+    vocabulary: Vocabulary, data: "Dataset", scratch: Path, earlier: Earlier | None = None
 ) -> tuple["Pages", np.ndarray]:
     """A page for each target, from `data` or else from an `earlier` index, and whether it was found or is blank."""
     from textent_dist.corpus.readers import ReadOptions, partitions
-    from textent_dist.search.pages import arrange, read_pages
+    from textent_dist.search.reading import arrange, read_pages
 
     sources = [(earlier[0].pages(), earlier[1])] if earlier else []
     parts = partitions(data.source_files(), ReadOptions(format="jsonl"))
@@ -98,12 +98,12 @@ def gather_pages(
     return pages, np.any([numbers >= 0 for _, numbers in sources], axis=0)
 
 
-def can_index(vocabulary: Vocabulary, data: Dataset, earlier: Earlier | None) -> bool:
+def can_index(vocabulary: Vocabulary, data: "Dataset", earlier: Earlier | None) -> bool:
     """Whether the text of all the vocabulary's targets is to be had."""
     return data.has_source and bool(earlier or (data.vocabulary.targets.find_all(vocabulary.targets) >= 0).all())
 
 
-def index_corpus(vocabulary: Vocabulary, data: Dataset, scratch: Path, earlier: Earlier | None) -> Path | None:
+def index_corpus(vocabulary: Vocabulary, data: "Dataset", scratch: Path, earlier: Earlier | None) -> Path | None:
     """Write an index in `scratch`, for `move_index`, if there can be one."""
     if not can_index(vocabulary, data, earlier):
         return None

@@ -23,7 +23,7 @@ from textent_dist.model.encoder import Encoder
 from textent_dist.model.postprocessing_fit import postprocess
 from textent_dist.model.replacing import copy_monitors, keep_record, records_folder, writing_model
 from textent_dist.model.store import CHANGES, MONITORS, write_model
-from textent_dist.model.text_index import can_index, index_corpus, move_index
+from textent_dist.model.text_index import PRIVATE, can_index, index_corpus, move_index
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
 from textent_dist.training.checkpoints import METRICS
@@ -124,6 +124,8 @@ def save_model(
                 continuation.check_unchanged()
             shutil.copy(work.run / METRICS, folder)
             copy_monitors(work.monitors, folder / MONITORS)
+    if has_text and not (earlier and earlier[0].is_public):
+        log.info(f"Search keeps the pages' text in {work.out / PRIVATE}, which uploads leave out")
     # The data set that this run prepared is about to go, and its report with it.
     has_problems = data.summary.get("problems") and Path(data.location) == work.data
     keep_record(work.out, PROBLEMS, data.file(PROBLEMS) if has_problems else None)

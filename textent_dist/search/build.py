@@ -16,18 +16,15 @@ from textent_dist.corpus.entities import Entities
 from textent_dist.corpus.languages import choose_language
 from textent_dist.corpus.lexicon import Families, Lexicon
 from textent_dist.corpus.titles import maybe_not_normal
-from textent_dist.corpus.tokenizer import Tokenizer, Words
+from textent_dist.corpus.tokenizer import Words
 from textent_dist.io.tensors import Pieces
 from textent_dist.kernels.cpu.lanes import lean_kernel
 from textent_dist.search.pages import Pages, by_size
 from textent_dist.search.passages import cut_passages
 from textent_dist.search.postings import Field, count_pages, invert
+from textent_dist.search.tokens import FLAG_BITS, SPLITTER, as_tokens
 
-FIELDS = ("text", "names", "headings", "anchors")
-"""A page's title and text; its title and aliases; its sections' headings; and the text of the links to it."""
-SPLITTER = Tokenizer(flexible=True)
-"""A tokenizer's language does not change where it splits."""
-K1, B = 1.2, 0.75
+K1, B = 1.2, 0.6
 _BYTES_TO_SPLIT, _TOKENS_AT_ONCE = 1 << 18, 1 << 20
 _LONGEST_ANCHOR = 12
 """In tokens. A longer link is a sentence or a card, and no name."""
@@ -42,8 +39,11 @@ def derive(
     name_offsets, name_tokens = _split_all(_names_by_page(entities), forms, scratch)
     heading_offsets, heading_tokens = _split_all(pages.headings, forms, scratch)
 
+    if not len(forms):  # no table may be empty. A word that is never counted is never found
+        forms.add(["a"])
     families = _group_forms(forms, [body["tokens"], name_tokens, heading_tokens], language)
-    renumbered = (2 * families.family_of[:, None] + np.arange(2, dtype=np.int32)).reshape(-1)  # by token of a form
+    # So far a token stands for a form. This gives that of its term.
+    renumbered = (families.family_of[:, None] << FLAG_BITS | np.arange(1 << FLAG_BITS, dtype=np.int32)).reshape(-1)
     tokens = spool(({"tokens": renumbered[chunk]} for chunk in _chunks(body["tokens"])), scratch)["tokens"]
     lexicon = families.lexicon(np.arange(len(families.stems)))
 
@@ -55,7 +55,7 @@ def derive(
     first_names = entities.alias_offsets + np.arange(len(entities) + 1)
     title_lengths = np.diff(name_offsets)[first_names[:-1]]
     no_lengths = np.zeros(len(pages))
-    fields = [
+    fields = [  # in the order of FIELDS
         Field.of(page_tokens, tokens, K1, B, np.diff(page_tokens)),
         Field.of(name_offsets[first_names], renumbered[name_tokens], K1, B, title_lengths),
         Field.of(heading_offsets[pages.section_offsets], renumbered[heading_tokens], K1, 0, no_lengths),
@@ -71,25 +71,9 @@ def derive(
         **_passage_links(passage_tokens, link_tokens[:, 0], targets),
         **_inverted(fields, len(lexicon)),
         **lexicon.tensors("terms"),
-        **_spellings(families, lexicon, name_tokens >> 1),
+        **_spellings(families, lexicon, name_tokens >> FLAG_BITS),
     }
     return arrays, families.stemming.language
-
-
-def are_compounds(words: Words) -> np.ndarray:
-    """Whether each word spans the one before it, as an identifier does its last part."""
-    compounds = np.zeros(len(words.spans) + 1, bool)
-    np.less_equal(words.spans[1:, 0], words.spans[:-1, 0], out=compounds[1:-1])
-    compounds[words.offsets] = False
-    return compounds[:-1]
-
-
-def _tokens(words: Words, forms: Interner) -> np.ndarray:
-    """As a `Field` has them, but of forms and not yet of terms."""
-    tokens = forms.add(words.strings)
-    tokens <<= 1
-    tokens |= are_compounds(words)
-    return tokens
 
 
 def _split_pages(pages: Pages, titles: Strings, forms: Interner) -> Iterator[dict[str, np.ndarray]]:
@@ -106,7 +90,7 @@ def _split_pages(pages: Pages, titles: Strings, forms: Interner) -> Iterator[dic
         spans = pages.link_spans[link_offsets[0] : link_offsets[-1]]
         link_tokens = _locate(words, shifts, 2 * (link_offsets - link_offsets[0]), spans.reshape(-1))
         yield {
-            "tokens": _tokens(words, forms),
+            "tokens": as_tokens(words, forms.add(words.strings)),
             "page_passage_offsets": offsets,
             "passage_token_offsets": np.append(passage_tokens, words.offsets[-1]),
             "passage_bytes": passages[:, 0],
@@ -138,7 +122,9 @@ def _first_words_after(word_offsets: np.ndarray, spans: np.ndarray, offsets: np.
 
 def _split_all(texts: Strings, forms: Interner, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
     chunks = (SPLITTER.split(_slice(texts, start, stop)) for start, stop in by_size(texts.offsets, _BYTES_TO_SPLIT))
-    joined = spool(({"offsets": words.offsets, "tokens": _tokens(words, forms)} for words in chunks), scratch)
+    joined = spool(
+        ({"offsets": words.offsets, "tokens": as_tokens(words, forms.add(words.strings))} for words in chunks), scratch
+    )
     return joined["offsets"], joined["tokens"]
 
 
@@ -159,7 +145,7 @@ def _names_by_page(entities: Entities) -> Strings:
 def _group_forms(forms: Interner, all_tokens: list[np.ndarray], language: str | None) -> Families:
     table, counts = forms.table, np.zeros(len(forms) + 1, np.int64)  # the last is for a word that is not found
     for chunk in chain.from_iterable(map(_chunks, all_tokens)):
-        np.add.at(counts, chunk >> 1, 1)
+        np.add.at(counts, chunk >> FLAG_BITS, 1)
     language = language or choose_language(lambda word: counts.item(table.find(word)), counts.sum())
     return Families.of(table, counts[:-1], replace(SPLITTER, language=language).stemming)
 

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from textent_dist.arrays.near_keys import NearKeys
 from textent_dist.arrays.ragged import read_only
 from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.lexicon import Lexicon
-from textent_dist.search.build import FIELDS, SPLITTER
 from textent_dist.search.pages import Pages
-from textent_dist.search.postings import impact_bits
+from textent_dist.search.postings import FIELDS, impact_bits
+from textent_dist.search.tokens import SPLITTER
 
 _MARGIN = 30
 """Characters that are shown before the first match."""
@@ -60,7 +61,7 @@ class Passage(NamedTuple):
 
 
 class Tokens(NamedTuple):
-    """The pages' text as compiled code reads it. Tokens are those of a `postings.Field`."""
+    """The pages' text as compiled code reads it."""
 
     tokens: np.ndarray
     passage_token_offsets: np.ndarray
@@ -80,9 +81,7 @@ class TextIndex:
         self.spellings = NearKeys(arrays, "spelling")
         self.name_words, self.name_word_terms = Strings.from_tensors(arrays, "name_words"), arrays["name_word_terms"]
         self.postings, self.bits = read_only(arrays["postings"]), impact_bits(len(pages))
-        offsets = arrays["posting_offsets"]
-        self.lists = np.lib.stride_tricks.sliding_window_view(offsets, min(2, len(offsets)))[: len(offsets) - 1]
-        self.lists = self.lists.reshape(len(FIELDS), len(self.terms), 2)
+        self.lists = sliding_window_view(arrays["posting_offsets"], 2).reshape(len(FIELDS), len(self.terms), 2)
         """[fields, terms, 2]: where each inverted list starts and ends."""
         self.text = Tokens(*(read_only(arrays[name]) for name in Tokens._fields))
         self.passage_texts = Strings(pages.texts.blob, arrays["passage_byte_offsets"])
@@ -94,10 +93,14 @@ class TextIndex:
     def __len__(self) -> int:
         return len(self.pages)
 
+    def field_counts(self, terms: np.ndarray) -> np.ndarray:
+        """[fields, terms]: how many pages have each term."""
+        lists = self.lists[:, terms]
+        return lists[..., 1] - lists[..., 0]
+
     def page_counts(self, terms: np.ndarray) -> np.ndarray:
         """How many pages have each term, in the field where most do."""
-        lists = self.lists[:, terms]
-        return (lists[..., 1] - lists[..., 0]).max(0)
+        return self.field_counts(terms).max(0)
 
     def passages(self, row: int) -> list[Passage]:
         """All of a page's text, in order."""

@@ -10,13 +10,16 @@ from textent_dist.arrays.ragged import read_only
 from textent_dist.kernels.cpu.lanes import lean_kernel
 from textent_dist.runtime.errors import UserError
 from textent_dist.search.pages import by_size
+from textent_dist.search.tokens import FLAG_BITS
 
+FIELDS = ("text", "names", "headings", "anchors")
+"""A page's title and text; its title and aliases; its sections' headings; and the text of the links to it."""
 MAX_PAGES = 1 << 28
 POSTINGS_AT_ONCE = 1 << 27
 
 
 class Field(NamedTuple):
-    """One kind of text of every page. A token is twice its term, plus 1 if it is a compound of those before it."""
+    """One kind of text of every page."""
 
     offsets: np.ndarray
     tokens: np.ndarray
@@ -56,7 +59,7 @@ def _count_pages(field: Field, counts: np.ndarray) -> None:
     """The second column of `counts` remembers the last page with the term."""
     for page in range(len(field.offsets) - 1):
         for at in range(field.offsets[page], field.offsets[page + 1]):
-            term = uint64(field.tokens[uint64(at)] >> 1)
+            term = uint64(field.tokens[uint64(at)] >> FLAG_BITS)
             counts[term, 0] += counts[term, 1] != page + 1
             counts[term, 1] = page + 1
 
@@ -70,7 +73,7 @@ def _invert(
     for page in range(len(field.offsets) - 1):
         distinct = 0
         for at in range(field.offsets[page], field.offsets[page + 1]):
-            term = uint64((field.tokens[uint64(at)] >> 1) - first)
+            term = uint64((field.tokens[uint64(at)] >> FLAG_BITS) - first)
             if term < uint64(len(counts)):
                 seen[uint64(distinct)] = term
                 distinct += counts[term] == 0

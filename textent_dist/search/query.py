@@ -2,20 +2,25 @@
 
 import re
 from bisect import bisect_left
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from textent_dist.search.build import SPLITTER, are_compounds
 from textent_dist.search.index import TextIndex
+from textent_dist.search.tokens import COMPOUND, PART, SPLITTER, as_tokens
 
 MAX_TERMS = 128
 """Of a longer text, only the most telling terms count."""
 MAX_GUESSES = 8
 """Only so many unknown words of one query are corrected or completed."""
-PART_WEIGHT = 0.5
+MAX_PHRASES, LONGEST_TYPED_QUERY = 8, 300
+"""The latter is in characters outside the quotes."""
+PART_WEIGHT = 0.3
 """For the parts of an identifier that the corpus has whole."""
+LEAST_NAME_SHARE, FULL_NAME_SHARE, NAME_SHARE_POWER = 0.002, 0.1, 0.15
+"""With these, a word that is in no name keeps a little over half of its weight."""
 COMPLETIONS, SHORTEST_START, LONGEST_UNFINISHED_QUERY = 30, 2, 4
 COMPLETION_WEIGHT = 0.5
 """For the completions of a last word that is a word as it stands."""
@@ -28,17 +33,17 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\ua
 
 
 class Phrase(NamedTuple):
-    sequence: np.ndarray
-    """The terms that must follow each other."""
-    terms: np.ndarray
-    """Those, and their compounds. An unknown word is -1."""
+    sequences: list[np.ndarray]
+    """The terms that must follow each other: with identifiers by their parts, or whole. Empty if a word is unknown."""
+    required: np.ndarray
+    """The whole identifiers, which a page must have too."""
 
 
 class Query(NamedTuple):
     terms: np.ndarray
     """int32, distinct, in the order of the text."""
     weights: np.ndarray
-    """float32: each term's inverse document frequency, times how much the text asks for it."""
+    """float32: each term's importance, times how much the text asks for it."""
     names_only: np.ndarray
     """Whether a term counts only in titles and aliases."""
     phrases: list[Phrase]
@@ -51,44 +56,43 @@ class Query(NamedTuple):
 
 
 def parse_query(index: TextIndex, text: str) -> Query:
-    quoted = _PHRASE.findall(text)
     words = SPLITTER.split([text])
-    terms, spans = index.terms.find_all(words.strings), words.spans
-    compounds = are_compounds(words)
-    is_part = _are_within(spans, compounds & (terms >= 0))
-    shares = np.where(is_part, PART_WEIGHT, 1.0) * _rarity(index, terms)
+    terms = index.terms.find_all(words.strings)
+    compounds = as_tokens(words, terms) & COMPOUND > 0
+    shares = np.where(_are_within(words.spans, compounds & (terms >= 0)), PART_WEIGHT, 1.0) * _importance(index, terms)
+    quoted = _quoted(text)
     wanted: dict[int, float] = {}
-    completions: dict[int, float] = {}
     corrections: dict[str, str] = {}
     unknown: dict[str, None] = {}
-    guesses = 0
+    tried: set[str] = set()
     for number, (term, share) in enumerate(zip(terms.tolist(), shares.tolist(), strict=True)):
         if term >= 0:
             wanted[term] = wanted.get(term, 0) + share
-        elif (word := words.strings[number]) not in unknown:
-            may_guess = guesses < MAX_GUESSES and not any(word in phrase.lower() for phrase in quoted)
-            guesses += may_guess
+        elif (word := words.strings[number]) not in tried:
+            tried.add(word)
+            may_guess = len(tried) <= MAX_GUESSES and not any(word in phrase.lower() for phrase in quoted)
             if may_guess and (guessed := _guess(index, word)):
                 corrections[word] = index.terms[next(iter(guessed))]
-                wanted = wanted | {term: weight for term, weight in guessed.items() if term not in wanted}
+                wanted |= {term: weight for term, weight in guessed.items() if term not in wanted}
             if word in corrections or not compounds[number]:
                 unknown[word] = None
-    if 0 < len(terms) <= LONGEST_UNFINISHED_QUERY and terms[-1] >= 0 and spans[-1, 1] == len(text):
-        completed = _complete(index, index.terms.stemming.folded([words.strings[-1]])[0])
-        # A common word is seldom the start of another, so its completions weigh no more than it does.
-        completions = {term: COMPLETION_WEIGHT * min(weight, shares[-1]) for term, weight in completed.items()}
     if len(wanted) > MAX_TERMS:
         best = set(sorted(wanted, key=wanted.__getitem__)[-MAX_TERMS:])
         wanted = {term: weight for term, weight in wanted.items() if term in best}
-    everything = wanted | {term: weight for term, weight in completions.items() if term not in wanted}
+
+    everything = dict(wanted)
+    if 0 < len(terms) <= LONGEST_UNFINISHED_QUERY and terms[-1] >= 0 and words.spans[-1, 1] == len(text):
+        # A common word is seldom the start of another, so its completions weigh no more than it does.
+        for term, weight in _complete(index, _folded(index, words.strings[-1])).items():
+            everything.setdefault(term, COMPLETION_WEIGHT * min(weight, shares[-1]))
     return Query(
-        np.array(list(everything), np.int32),
-        np.array(list(everything.values()), np.float32),
-        np.arange(len(everything)) >= len(wanted),
-        [phrase for phrase in (_phrase(index, phrase) for phrase in dict.fromkeys(quoted)) if len(phrase.terms)],
-        corrections,
-        list(unknown),
-        any(not _complete(index, index.terms.stemming.folded([word])[0]) for word in islice(unknown, MAX_GUESSES)),
+        terms=np.array(list(everything), np.int32),
+        weights=np.array(list(everything.values()), np.float32),
+        names_only=np.arange(len(everything)) >= len(wanted),
+        phrases=[phrase for phrase in map(partial(_phrase, index), quoted) if phrase],
+        corrections=corrections,
+        unknown_words=list(unknown),
+        misspelt=any(not _complete(index, _folded(index, word)) for word in islice(unknown, MAX_GUESSES)),
     )
 
 
@@ -96,8 +100,12 @@ def inverse_frequency(pages: int, counts: np.ndarray) -> np.ndarray:
     return np.log1p((pages - counts + 0.5) / (counts + 0.5))
 
 
-def _rarity(index: TextIndex, terms: np.ndarray) -> np.ndarray:
-    return inverse_frequency(len(index), index.page_counts(terms))
+def _importance(index: TextIndex, terms: np.ndarray) -> np.ndarray:
+    """A term's inverse document frequency, lowered if names seldom use it: "what" is rare, but says little."""
+    counts = index.field_counts(terms)
+    in_text, in_names, _, in_anchors = counts
+    share = np.minimum(np.maximum((in_names + in_anchors + 0.1) / (in_text + 1), LEAST_NAME_SHARE) / FULL_NAME_SHARE, 1)
+    return inverse_frequency(len(index), counts.max(0)) * share**NAME_SHARE_POWER
 
 
 def _are_within(spans: np.ndarray, wholes: np.ndarray) -> np.ndarray:
@@ -113,7 +121,7 @@ def _guess(index: TextIndex, word: str) -> dict[int, float]:
     """The weighted terms that an unknown word may stand for, likeliest first."""
     if _UNSPACED.match(word):
         return {}
-    key = index.terms.stemming.folded([word])[0]
+    key = _folded(index, word)
     guessed = _complete(index, key)
     edits = (len(key) >= ONE_TYPO) + (len(key) >= TWO_TYPOS and not guessed)
     near = dict(zip(*index.spellings.within(key, edits), strict=True)) if edits else {}
@@ -124,7 +132,7 @@ def _guess(index: TextIndex, word: str) -> dict[int, float]:
         nearest = np.array([term for term, distance in near.items() if distance == least])
         commonest = nearest[index.page_counts(nearest).argmax(0, keepdims=True)]
         # The start of a name is likelier than a typo.
-        weight = _rarity(index, commonest).item()
+        weight = _importance(index, commonest).item()
         guessed.setdefault(commonest.item(), COMPLETION_WEIGHT * min(weight, *guessed.values()) if guessed else weight)
     return guessed
 
@@ -144,7 +152,23 @@ def _complete(index: TextIndex, start: str) -> dict[int, float]:
     return dict.fromkeys(terms[best].tolist(), weight)
 
 
-def _phrase(index: TextIndex, text: str) -> Phrase:
+def _folded(index: TextIndex, word: str) -> str:
+    return index.terms.stemming.folded([word])[0]
+
+
+def _quoted(text: str) -> list[str]:
+    """In a pasted text, quotation marks are only punctuation."""
+    quoted = _PHRASE.findall(text)
+    is_typed = len(quoted) <= MAX_PHRASES and len(text) - sum(map(len, quoted)) <= LONGEST_TYPED_QUERY
+    return quoted if is_typed else []
+
+
+def _phrase(index: TextIndex, text: str) -> Phrase | None:
     words = SPLITTER.split([text])
-    terms = index.terms.find_all(words.strings)
-    return Phrase(terms[~are_compounds(words)], terms)
+    if not len(terms := index.terms.find_all(words.strings)):
+        return None
+    tokens = as_tokens(words, terms)
+    by_parts, whole = terms[tokens & COMPOUND == 0], terms[tokens & PART == 0]
+    sequences = [by_parts] if np.array_equal(by_parts, whole) else [by_parts, whole]
+    required = whole if whole.min() >= 0 else whole[:0]
+    return Phrase([sequence for sequence in sequences if len(required) and sequence.min() >= 0], required)

@@ -10,16 +10,15 @@ import numpy as np
 
 from textent_dist.arrays.vectors import row_lengths, unit_rows
 from textent_dist.kernels.cpu.lanes import lean_kernel
-from textent_dist.search.build import FIELDS
 from textent_dist.search.index import TextIndex
-from textent_dist.search.postings import add_scores
-from textent_dist.search.query import Query
+from textent_dist.search.postings import FIELDS, add_scores
+from textent_dist.search.query import Phrase, Query
 from textent_dist.search.scan import best_passages, find_phrase
 
 CANDIDATES, VOTERS = 100, 10
-COMMON_SHARE, COMMON_PAGES = 0.5, 1000
+COMMON_SHARE, COMMON_PAGES = 0.25, 20_000
 """A term on more than this share and number of pages is skipped, if the query has a rarer one."""
-_NAMES = FIELDS.index("names")
+_TEXT, _NAMES = FIELDS.index("text"), FIELDS.index("names")
 
 
 class Weights(NamedTuple):
@@ -27,14 +26,16 @@ class Weights(NamedTuple):
 
     text: float = 1.0
     names: float = 0.2
-    headings: float = 0.1
+    headings: float = 0.4
     anchors: float = 0.1
     """These four weigh BM25 in `FIELDS`. Their sum is divided by the best page's."""
     inlinks: float = 0.2
     passage: float = 0.6
-    pairs: float = 0.1
-    vector: float = 0.8
-    link_context: float = 0.2
+    coverage: float = 0.4
+    pairs: float = 0.4
+    vector: float = 1.0
+    authority: float = 0.3
+    link_context: float = 0.1
 
 
 class Signals(NamedTuple):
@@ -42,10 +43,14 @@ class Signals(NamedTuple):
 
     passage: np.ndarray
     """The score of its best passage."""
+    coverage: np.ndarray
+    """The square of how much of the query that passage has."""
     pairs: np.ndarray
     """How much of the query it has as neighbouring words."""
     vector: np.ndarray
     """The cosine of the query's vector and the entity's."""
+    authority: np.ndarray
+    """That, times its popularity: in-links say most about a page that is on the query's subject."""
     link_context: np.ndarray
     """The scores of the best passages that link to it."""
 
@@ -92,7 +97,7 @@ def first_scores(
     if allowed is not None:
         scores *= allowed
     for phrase in query.phrases:
-        _require_phrase(index, phrase.terms, phrase.sequence, scores)
+        _require_phrase(index, phrase, scores)
     return scores, _add_popularity(scores, scores.max(), index.popularity, weights.inlinks)
 
 
@@ -128,20 +133,23 @@ def candidate_signals(
     """`rows` and the pages that their best passages link to, if those have a score, with the signals of all."""
     scanned = telling_terms(index, query) & ~query.names_only
     terms, weights = query.terms[scanned], query.weights[scanned]
-    passages, passage_scores, pairs = best_passages(index.text, rows, terms, weights)
-    top_score = max(passage_scores.max(), 1e-9)
-    votes = _link_votes(index, passages, passage_scores / top_score)
+    passages, found = best_passages(index.text, rows, terms, weights)
+    top_score = max(found[0].max(), 1e-9)
+    votes = _link_votes(index, passages, found[0] / top_score)
     known = set(rows.tolist())
     if linked := [row for row in votes if row not in known and scores[row] > 0]:
-        _, more_scores, more_pairs = best_passages(index.text, np.array(linked), terms, weights)
-        rows, pairs = np.append(rows, linked), np.append(pairs, more_pairs)
-        passage_scores = np.append(passage_scores, more_scores)
+        found = np.concatenate([found, best_passages(index.text, np.array(linked), terms, weights)[1]], axis=1)
+        rows = np.append(rows, linked)
+    passage_scores, coverage, pairs = found
     vectors = entity_vectors[rows]
     cosines = np.maximum(vectors @ unit_rows(vector) / np.maximum(row_lengths(vectors), 1e-12), 0)
+    cosines /= max(cosines.max(), 0.1)
     return rows, Signals(
         passage=np.minimum(passage_scores / top_score, 1),
+        coverage=(coverage / weights.sum()) ** 2,
         pairs=pairs / weights.sum(),
-        vector=cosines / max(cosines.max(), 0.1),
+        vector=cosines,
+        authority=cosines * index.popularity[rows],
         link_context=np.array([votes.get(row, 0.0) for row in rows.tolist()]),
     )
 
@@ -157,16 +165,26 @@ def _link_votes(index: TextIndex, passages: np.ndarray, scores: np.ndarray) -> d
     return votes
 
 
-def _require_phrase(index: TextIndex, terms: np.ndarray, sequence: np.ndarray, scores: np.ndarray) -> None:
+def phrase_passages(index: TextIndex, phrase: Phrase, rows: np.ndarray) -> np.ndarray:
+    """The first passage with the phrase on each of these pages, or -1."""
+    passages = np.full(len(rows), -1)
+    for sequence in phrase.sequences:
+        places = np.flatnonzero(passages < 0)
+        for start, end in index.lists[_TEXT, np.union1d(sequence, phrase.required)].tolist():
+            has_term = np.zeros(len(index), bool)
+            has_term[index.postings[start:end] >> index.bits] = True
+            if not len(places := places[has_term[rows[places]]]):
+                break
+        found = np.empty(len(places), np.int64)
+        find_phrase(index.text, rows[places], sequence, found)
+        passages[places] = found
+    return passages
+
+
+def _require_phrase(index: TextIndex, phrase: Phrase, scores: np.ndarray) -> None:
     """Give the pages without the phrase no score."""
-    rows = np.flatnonzero(scores) if terms.min() >= 0 else np.zeros(0, np.int64)
-    for start, end in index.lists[0, np.unique(terms)].tolist() if len(rows) else ():
-        has_term = np.zeros(len(scores), bool)
-        has_term[index.postings[start:end] >> index.bits] = True
-        rows = rows[has_term[rows]]
-    passages = np.empty(len(rows), np.int64)
-    find_phrase(index.text, rows, sequence, passages)
-    rows = rows[passages >= 0]
+    rows = np.flatnonzero(scores)
+    rows = rows[phrase_passages(index, phrase, rows) >= 0]
     kept = scores[rows]
     scores[:] = 0
     scores[rows] = kept

@@ -5,11 +5,12 @@ from numba import uint64
 
 from textent_dist.kernels.cpu.lanes import inlined, kernel, lean_kernel
 from textent_dist.search.index import Tokens
+from textent_dist.search.tokens import COMPOUND, FLAG_BITS, PART
 
 K1, B, USUAL_TOKENS = 0.6, 0.4, 60
 """BM25 within a passage, where a second occurrence says little."""
-PAIR_WEIGHT, PAIR_DISTANCE = 0.25, 3
-"""For two of the query's terms that come in its order, at most so many tokens apart."""
+PAIR_WEIGHT, PAIR_DISTANCE, PAIR_DECAY = 0.25, 3, 0.5
+"""For two of the query's terms that come in its order, at most so many tokens apart. Nearer is better."""
 HEADING_TOKENS = 8
 """A term counts twice among so many tokens at the start of a section."""
 _SLOTS = 4096
@@ -17,14 +18,15 @@ _SLOTS = 4096
 
 @kernel
 def best_passages(text: Tokens, rows: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> tuple:
-    """For each page: its best passage, that passage's score, and the weight of the query's pairs on the whole page."""
+    """Each page's best passage, and [3, pages]: its score, the weight of its terms, and that of the page's pairs."""
     slots = np.full(_SLOTS, -1, np.int16)  # a hash table of the terms' numbers in the query
     for number in range(len(terms)):
         slots[_slot(slots, terms, terms[number])] = number
     counts, met = np.zeros(len(terms), np.int32), np.empty(len(terms), np.int32)
     # The last passage in which each term came right after the one before it.
     paired = np.full(len(terms), -1, np.int64)
-    best, scores, pairs = np.empty(len(rows), np.int64), np.zeros(len(rows)), np.zeros(len(rows))
+    best, found = np.empty(len(rows), np.int64), np.zeros((3, len(rows)))
+    scores, coverage, pairs = found[0], found[1], found[2]
     for place in range(len(rows)):
         first, stop = text.page_passage_offsets[rows[place]], text.page_passage_offsets[rows[place] + 1]
         best[place] = first
@@ -32,9 +34,9 @@ def best_passages(text: Tokens, rows: np.ndarray, terms: np.ndarray, weights: np
             start, end = text.passage_token_offsets[passage], text.passage_token_offsets[passage + 1]
             section = text.passage_sections[passage]
             opens_section = passage > first and section != text.passage_sections[passage - 1]
-            score, distinct, last, last_at = 0.0, 0, -2, start
+            score, covered, distinct, last, last_at = 0.0, 0.0, 0, -2, start
             for at in range(start, end):
-                number = slots[_slot(slots, terms, text.tokens[uint64(at)] >> 1)]
+                number = slots[_slot(slots, terms, text.tokens[uint64(at)] >> FLAG_BITS)]
                 if number < 0:
                     continue
                 if counts[number] == 0:
@@ -42,7 +44,7 @@ def best_passages(text: Tokens, rows: np.ndarray, terms: np.ndarray, weights: np
                     distinct += 1
                 counts[number] += 1 + (opens_section and at - start < HEADING_TOKENS)
                 if number == last + 1 and at - last_at <= PAIR_DISTANCE and paired[number] != passage:
-                    weight = min(weights[last], weights[number])
+                    weight = min(weights[last], weights[number]) / (at - last_at) ** PAIR_DECAY
                     score += PAIR_WEIGHT * weight
                     pairs[place] += weight * (not first <= paired[number] < stop)
                     paired[number] = passage
@@ -51,10 +53,11 @@ def best_passages(text: Tokens, rows: np.ndarray, terms: np.ndarray, weights: np
             for seen in range(distinct):
                 number = met[seen]
                 score += weights[number] * counts[number] / (counts[number] + saturation)
+                covered += weights[number]
                 counts[number] = 0
             if score > scores[place]:
-                best[place], scores[place] = passage, score
-    return best, scores, pairs
+                best[place], scores[place], coverage[place] = passage, score, covered
+    return best, found
 
 
 @inlined
@@ -68,20 +71,30 @@ def _slot(slots: np.ndarray, terms: np.ndarray, term: int) -> int:
 
 @lean_kernel
 def find_phrase(text: Tokens, rows: np.ndarray, sequence: np.ndarray, passages: np.ndarray) -> None:
-    """Set `passages` to where each page first has the terms in a row, or -1. Compounds between them do not count."""
-    tokens = text.tokens
+    """Set `passages` to where each page first has the terms in a row, or -1."""
     for place in range(len(rows)):
         passage, stop = text.page_passage_offsets[rows[place]], text.page_passage_offsets[rows[place] + 1]
         end, passages[place] = text.passage_token_offsets[stop], -1
         for start in range(text.passage_token_offsets[passage], end):
-            if tokens[uint64(start)] >> 1 != sequence[0]:
-                continue
-            matched, at = 1, start + 1
-            while matched < len(sequence) and at < end and (tokens[at] >> 1 == sequence[matched] or tokens[at] & 1):
-                matched += tokens[at] >> 1 == sequence[matched]
-                at += 1
-            if matched == len(sequence):
+            if text.tokens[uint64(start)] >> FLAG_BITS == sequence[0] and _goes_on(text.tokens, start, end, sequence):
                 while text.passage_token_offsets[passage + 1] <= start:
                     passage += 1
                 passages[place] = passage
                 break
+
+
+@inlined
+def _goes_on(tokens: np.ndarray, start: int, end: int, sequence: np.ndarray) -> bool:
+    """Whether the rest of the sequence follows `start`. An identifier may match by all its parts, or whole."""
+    matched, passed_a_part = 1, False
+    for at in range(start + 1, end):
+        if matched == len(sequence):
+            break
+        token = tokens[at]
+        if token >> FLAG_BITS == sequence[matched] and (token & COMPOUND or not passed_a_part):
+            matched, passed_a_part = matched + 1, False
+        elif token & PART:
+            passed_a_part |= not token & COMPOUND
+        elif passed_a_part or not token & COMPOUND:
+            return False
+    return matched == len(sequence)

@@ -40,4 +40,4 @@ def search(
         total += sum(not matching[row] for row in named)
         ranked = dict.fromkeys(named, 1.0) | {row: score for row, score in ranked.items() if row not in named}
     page = dict(list(ranked.items())[wanted])
-    return Found(page, named, Excerpts(index, query, list(page)), total)
+    return Found(page, named, Excerpts(index, query, list(page), named), total)
