@@ -15,7 +15,7 @@ from benchmarks.search.corpora import Corpus, open_corpus, parser
 from textent_dist import TextEnt
 from textent_dist.evaluation.queries import Queries
 from textent_dist.search import ranking
-from textent_dist.search.build import FIELDS
+from textent_dist.search.postings import FIELDS
 from textent_dist.search.query import parse_query
 from textent_dist.search.ranking import Weights
 
