@@ -10,6 +10,7 @@ This file fits the maps; `postprocessing.py` holds them and applies them later.
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from textent_dist.arrays.chunks import row_chunks
 from textent_dist.arrays.vectors import unit_rows
@@ -45,12 +46,13 @@ def postprocess(data: Dataset, tables: Tables, config: Config) -> dict[str, np.n
         return Trained(block.targets, unit_rows(tables["targets"][block.targets]), documents, crops)
 
     sampled_blocks = partitions(data)[0]
-    already_read = dict(zip(sampled_blocks, map_threads(read, sampled_blocks), strict=True))
-    stride = max(sum(len(trained.rows) for trained in already_read.values()) // FITTED_DOCUMENTS, 1)
-    fields = zip(*already_read.values(), strict=True)
-    sample = Trained(*(np.concatenate([part[::stride] for part in field]) for field in fields))
-    composer = COMPOSERS[config.finish.layout](sample, topics, config.finish)
-    maps, to_encoding = _fit_maps(sample, composer, config.finish)
+    with threadpool_limits(1):  # BLAS's threads would compete with ours, and gain little on these sizes
+        already_read = dict(zip(sampled_blocks, map_threads(read, sampled_blocks), strict=True))
+        stride = max(sum(len(trained.rows) for trained in already_read.values()) // FITTED_DOCUMENTS, 1)
+        fields = zip(*already_read.values(), strict=True)
+        sample = Trained(*(np.concatenate([part[::stride] for part in field]) for field in fields))
+        composer = COMPOSERS[config.finish.layout](sample, topics, config.finish)
+        maps, to_encoding = _fit_maps(sample, composer, config.finish)
 
     def entity_chunks() -> Iterator[np.ndarray]:
         done = 0

@@ -14,7 +14,7 @@ from textent_dist.training.init.word2vec import ENTITY_PREFIX, read_word2vec
 from textent_dist.training.recipe import InitConfig
 from textent_dist.training.sections import ModelConfig
 
-VERSION = 4
+VERSION = 5
 """Part of the cache key: raise it when the same inputs come to give other tables."""
 FEW_DOCUMENTS = 500
 _GIVEN = "given"

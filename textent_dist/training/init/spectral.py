@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from textent_dist.arrays.chunks import row_chunks
 from textent_dist.arrays.ragged import offsets_of
@@ -29,6 +30,8 @@ PARTITIONS_IN_MEMORY = 16
 LARGEST_TABLE_IN_MEMORY = 1 << 30
 """In bytes. A larger table is mapped from a scratch file."""
 ROWS_PER_TASK = 4096
+GRAM_TASKS = 16
+"""A fixed number, so that the sum rounds alike on any number of cores."""
 ROW_COST = 64
 """In a sparse product, a row costs as much as this many stored values."""
 STEM_LETTERS = 6
@@ -56,7 +59,8 @@ def spectral_tables(
     targets = _zeros(scratch / "targets", len(vocabulary.targets), model.dim)
     random.standard_normal(dtype=np.float32, out=targets)
 
-    with Progress("Spectral initialisation", config.iterations + 2, "passes") as progress:
+    # Our own threads share out the rows. BLAS's would spin between small products, ten times slower on a busy core.
+    with threadpool_limits(1), Progress("Spectral initialisation", config.iterations + 2, "passes") as progress:
         matrix = _Matrix(data, model.variant, id_weights)
         progress.advance(1)
         for _ in range(config.iterations):
@@ -112,12 +116,20 @@ class _Matrix:
 def _whiten(table: np.ndarray, centre: bool) -> None:
     """ZCA whitening, in place. Unlike PCA whitening, it does not depend on how the eigenvectors happen to be signed."""
     mean = (centre * table.mean(0, np.float64)).astype(np.float32)
-    covariance = sum(gram(table[chunk] - mean) for chunk in row_chunks(len(table)))  # [dim, dim]
+    chunks = list(row_chunks(len(table)))
+
+    def part_of_covariance(task: int) -> np.ndarray | int:
+        return sum(gram(table[chunk] - mean) for chunk in chunks[task::GRAM_TASKS])
+
+    covariance = np.sum(map_threads(part_of_covariance, range(min(GRAM_TASKS, len(chunks)))), 0)  # [dim, dim]
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > max(variances[-1] * WEAKEST, 1e-30)
     whitening = ((axes[:, kept] / np.sqrt(variances[kept])) @ axes[:, kept].T).astype(np.float32)
-    for chunk in row_chunks(len(table)):
+
+    def whiten(chunk: slice) -> None:
         table[chunk] = (table[chunk] - mean) @ whitening
+
+    map_threads(whiten, chunks)
 
 
 def _scale_to_unit(table: np.ndarray) -> None:
