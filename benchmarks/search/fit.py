@@ -20,6 +20,8 @@ from textent_dist.search.query import parse_query
 from textent_dist.search.ranking import Weights
 
 STEPS = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.25, 1.5, 2, 2.5, 3)
+UNTUNED = Weights(1, *[0.3] * (len(Weights._fields) - 1))
+"""Where a fit without one corpus starts, since the shipped weights have seen it."""
 WIDTH = 130
 LEAST_GAIN = 0.02
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -111,7 +113,7 @@ def main() -> None:
     held_out = []
     for name, sets in corpora.items() if len(corpora) > 1 else ():
         others = {other: corpora[other] for other in corpora if other != name}
-        held_out += [*scores_of({name: sets}, fit(others, fitted))]
+        held_out += [*scores_of({name: sets}, fit(others, UNTUNED))]
     if held_out:
         print_row("fitted on the others", np.array(held_out))
     print(fitted)

@@ -65,6 +65,14 @@ def test_quotes_in_a_pasted_text_require_nothing(model):
     assert titles(model, 'She said "not on any page". ' + "Lakes of methane. " * 20)[0] == "Saturn"
 
 
+def test_a_question_may_quote_what_no_page_says(model):
+    results = model.search('which moons orbit the "crimson planet"?')
+    assert results[0].title == "Mars" and results.corrections['"crimson planet"'] == "crimson planet"
+    assert titles(model, '"crimson planet" moons') == [] and titles(model, 'which moons orbit a "red storm"') == [
+        "Saturn"
+    ]
+
+
 def test_a_named_page_shows_its_start(model):
     assert model.search("kettle")[0].excerpt.number == 0
 

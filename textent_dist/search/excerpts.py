@@ -7,7 +7,6 @@ import numpy as np
 
 from textent_dist.search.index import Passage, TextIndex
 from textent_dist.search.query import Query
-from textent_dist.search.ranking import phrase_passages
 from textent_dist.search.scan import best_passages
 from textent_dist.search.tokens import SPLITTER
 
@@ -29,12 +28,12 @@ class Excerpts:
         self._index.check_files()
         index, query, rows = self._index, self._query, np.array(self._rows, np.int64)
         shown = _worth_marking(index, query)
-        for sequence in (sequence for phrase in query.phrases for sequence in phrase.sequences):
-            shown |= np.isin(query.terms, sequence)
+        for phrase in query.phrases:
+            shown |= np.isin(query.terms, phrase.terms)
         sought = shown & ~query.names_only
         numbers, _ = best_passages(index.text, rows, query.terms[sought], query.weights[sought])
         if query.phrases:
-            with_phrase = phrase_passages(index, query.phrases[0], rows)
+            with_phrase = query.phrases[0].passages[rows]
             numbers = np.where(with_phrase >= 0, with_phrase, numbers)
         elif self._named:  # who asks for a page by its name wants to see how it begins
             numbers = np.where(np.isin(rows, self._named), index.text.page_passage_offsets[rows], numbers)

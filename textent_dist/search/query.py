@@ -2,14 +2,14 @@
 
 import re
 from bisect import bisect_left
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from textent_dist.search.index import TextIndex
-from textent_dist.search.tokens import COMPOUND, PART, SPLITTER, as_tokens
+from textent_dist.search.phrases import Phrase, find_phrase
+from textent_dist.search.tokens import COMPOUND, SPLITTER, as_tokens
 
 MAX_TERMS = 128
 """Of a longer text, only the most telling terms count."""
@@ -17,6 +17,8 @@ MAX_GUESSES = 8
 """Only so many unknown words of one query are corrected or completed."""
 MAX_PHRASES, LONGEST_TYPED_QUERY = 8, 300
 """The latter is in characters outside the quotes."""
+SHORTEST_SENTENCE = 3
+"""In words outside the quotes."""
 PART_WEIGHT = 0.3
 """For the parts of an identifier that the corpus has whole."""
 LEAST_NAME_SHARE, FULL_NAME_SHARE, NAME_SHARE_POWER = 0.002, 0.1, 0.15
@@ -32,13 +34,6 @@ _PHRASE = re.compile(r'(?<![0-9A-Za-z])["“„«]([^"“”„«»]+)["”“»
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 
 
-class Phrase(NamedTuple):
-    sequences: list[np.ndarray]
-    """The terms that must follow each other: with identifiers by their parts, or whole. Empty if a word is unknown."""
-    required: np.ndarray
-    """The whole identifiers, which a page must have too."""
-
-
 class Query(NamedTuple):
     terms: np.ndarray
     """int32, distinct, in the order of the text."""
@@ -48,7 +43,7 @@ class Query(NamedTuple):
     """Whether a term counts only in titles and aliases."""
     phrases: list[Phrase]
     corrections: dict[str, str]
-    """What each misspelt or unfinished word was taken for."""
+    """What each misspelt or unfinished word was taken for, and each quote that was given up."""
     unknown_words: list[str]
     """Those that no page has, corrected or not."""
     misspelt: bool
@@ -61,8 +56,10 @@ def parse_query(index: TextIndex, text: str) -> Query:
     compounds = as_tokens(words, terms) & COMPOUND > 0
     shares = np.where(_are_within(words.spans, compounds & (terms >= 0)), PART_WEIGHT, 1.0) * _importance(index, terms)
     quoted = _quoted(text)
+    phrases, given_up = _phrases(index, text, quoted)
+    quoted = [quote for quote in quoted if quote not in given_up]
     wanted: dict[int, float] = {}
-    corrections: dict[str, str] = {}
+    corrections = {f'"{quote}"': quote for quote in given_up}
     unknown: dict[str, None] = {}
     tried: set[str] = set()
     for number, (term, share) in enumerate(zip(terms.tolist(), shares.tolist(), strict=True)):
@@ -89,7 +86,7 @@ def parse_query(index: TextIndex, text: str) -> Query:
         terms=np.array(list(everything), np.int32),
         weights=np.array(list(everything.values()), np.float32),
         names_only=np.arange(len(everything)) >= len(wanted),
-        phrases=[phrase for phrase in map(partial(_phrase, index), quoted) if phrase],
+        phrases=phrases,
         corrections=corrections,
         unknown_words=list(unknown),
         misspelt=any(not _complete(index, _folded(index, word)) for word in islice(unknown, MAX_GUESSES)),
@@ -163,12 +160,11 @@ def _quoted(text: str) -> list[str]:
     return quoted if is_typed else []
 
 
-def _phrase(index: TextIndex, text: str) -> Phrase | None:
-    words = SPLITTER.split([text])
-    if not len(terms := index.terms.find_all(words.strings)):
-        return None
-    tokens = as_tokens(words, terms)
-    by_parts, whole = terms[tokens & COMPOUND == 0], terms[tokens & PART == 0]
-    sequences = [by_parts] if np.array_equal(by_parts, whole) else [by_parts, whole]
-    required = whole if whole.min() >= 0 else whole[:0]
-    return Phrase([sequence for sequence in sequences if len(required) and sequence.min() >= 0], required)
+def _phrases(index: TextIndex, text: str, quoted: list[str]) -> tuple[list[Phrase], list[str]]:
+    """The required phrases, and the quotes that are given up: a question may quote what no page says in those words."""
+    if not quoted:
+        return [], []
+    found = {quote: phrase for quote in quoted if (phrase := find_phrase(index, quote))}
+    is_sentence = len(SPLITTER.spans(_PHRASE.sub(" ", text))) >= SHORTEST_SENTENCE
+    given_up = [quote for quote, phrase in found.items() if is_sentence and phrase.passages.max() < 0]
+    return [phrase for quote, phrase in found.items() if quote not in given_up], given_up

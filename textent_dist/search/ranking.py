@@ -12,13 +12,13 @@ from textent_dist.arrays.vectors import row_lengths, unit_rows
 from textent_dist.kernels.cpu.lanes import lean_kernel
 from textent_dist.search.index import TextIndex
 from textent_dist.search.postings import FIELDS, add_scores
-from textent_dist.search.query import Phrase, Query
-from textent_dist.search.scan import best_passages, find_phrase
+from textent_dist.search.query import Query
+from textent_dist.search.scan import best_passages
 
 CANDIDATES, VOTERS = 100, 10
 COMMON_SHARE, COMMON_PAGES = 0.25, 20_000
 """A term on more than this share and number of pages is skipped, if the query has a rarer one."""
-_TEXT, _NAMES = FIELDS.index("text"), FIELDS.index("names")
+_NAMES = FIELDS.index("names")
 
 
 class Weights(NamedTuple):
@@ -97,7 +97,7 @@ def first_scores(
     if allowed is not None:
         scores *= allowed
     for phrase in query.phrases:
-        _require_phrase(index, phrase, scores)
+        scores *= phrase.passages >= 0
     return scores, _add_popularity(scores, scores.max(), index.popularity, weights.inlinks)
 
 
@@ -163,31 +163,6 @@ def _link_votes(index: TextIndex, passages: np.ndarray, scores: np.ndarray) -> d
         for row in set(index.link_targets[start:end].tolist()):
             votes[row] = 1 - (1 - votes.get(row, 0.0)) * (1 - vote)
     return votes
-
-
-def phrase_passages(index: TextIndex, phrase: Phrase, rows: np.ndarray) -> np.ndarray:
-    """The first passage with the phrase on each of these pages, or -1."""
-    passages = np.full(len(rows), -1)
-    for sequence in phrase.sequences:
-        places = np.flatnonzero(passages < 0)
-        for start, end in index.lists[_TEXT, np.union1d(sequence, phrase.required)].tolist():
-            has_term = np.zeros(len(index), bool)
-            has_term[index.postings[start:end] >> index.bits] = True
-            if not len(places := places[has_term[rows[places]]]):
-                break
-        found = np.empty(len(places), np.int64)
-        find_phrase(index.text, rows[places], sequence, found)
-        passages[places] = found
-    return passages
-
-
-def _require_phrase(index: TextIndex, phrase: Phrase, scores: np.ndarray) -> None:
-    """Give the pages without the phrase no score."""
-    rows = np.flatnonzero(scores)
-    rows = rows[phrase_passages(index, phrase, rows) >= 0]
-    kept = scores[rows]
-    scores[:] = 0
-    scores[rows] = kept
 
 
 @lean_kernel

@@ -1,11 +1,11 @@
-"""Compiled scans of pages' tokens: the best passage of each, and whether one holds a phrase."""
+"""Finding each page's best passage, by a compiled scan of its tokens."""
 
 import numpy as np
 from numba import uint64
 
-from textent_dist.kernels.cpu.lanes import inlined, kernel, lean_kernel
+from textent_dist.kernels.cpu.lanes import inlined, kernel
 from textent_dist.search.index import Tokens
-from textent_dist.search.tokens import COMPOUND, FLAG_BITS, PART
+from textent_dist.search.tokens import FLAG_BITS
 
 K1, B, USUAL_TOKENS = 0.6, 0.4, 60
 """BM25 within a passage, where a second occurrence says little."""
@@ -67,34 +67,3 @@ def _slot(slots: np.ndarray, terms: np.ndarray, term: int) -> int:
     while slots[slot] >= 0 and terms[uint64(slots[slot])] != term:
         slot = (slot + uint64(1)) & uint64(_SLOTS - 1)
     return slot
-
-
-@lean_kernel
-def find_phrase(text: Tokens, rows: np.ndarray, sequence: np.ndarray, passages: np.ndarray) -> None:
-    """Set `passages` to where each page first has the terms in a row, or -1."""
-    for place in range(len(rows)):
-        passage, stop = text.page_passage_offsets[rows[place]], text.page_passage_offsets[rows[place] + 1]
-        end, passages[place] = text.passage_token_offsets[stop], -1
-        for start in range(text.passage_token_offsets[passage], end):
-            if text.tokens[uint64(start)] >> FLAG_BITS == sequence[0] and _goes_on(text.tokens, start, end, sequence):
-                while text.passage_token_offsets[passage + 1] <= start:
-                    passage += 1
-                passages[place] = passage
-                break
-
-
-@inlined
-def _goes_on(tokens: np.ndarray, start: int, end: int, sequence: np.ndarray) -> bool:
-    """Whether the rest of the sequence follows `start`. An identifier may match by all its parts, or whole."""
-    matched, passed_a_part = 1, False
-    for at in range(start + 1, end):
-        if matched == len(sequence):
-            break
-        token = tokens[at]
-        if token >> FLAG_BITS == sequence[matched] and (token & COMPOUND or not passed_a_part):
-            matched, passed_a_part = matched + 1, False
-        elif token & PART:
-            passed_a_part |= not token & COMPOUND
-        elif passed_a_part or not token & COMPOUND:
-            return False
-    return matched == len(sequence)
