@@ -66,11 +66,12 @@ def test_quotes_in_a_pasted_text_require_nothing(model):
 
 
 def test_a_question_may_quote_what_no_page_says(model):
-    results = model.search('which moons orbit the "crimson planet"?')
+    results = model.search('which moons orbit the "crimson planet"')
     assert results[0].title == "Mars" and results.corrections['"crimson planet"'] == "crimson planet"
     assert titles(model, '"crimson planet" moons') == [] and titles(model, 'which moons orbit a "red storm"') == [
         "Saturn"
     ]
+    assert "Mars" in titles(model, 'Which moons orbit a "red storm"?')
 
 
 def test_a_named_page_shows_its_start(model):

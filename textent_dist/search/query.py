@@ -154,14 +154,14 @@ def _folded(index: TextIndex, word: str) -> str:
 
 
 def _quoted(text: str) -> list[str]:
-    """In a pasted text, quotation marks are only punctuation."""
+    """In a pasted text, or in a question with its mark, quotation marks are only punctuation."""
     quoted = _PHRASE.findall(text)
     is_typed = len(quoted) <= MAX_PHRASES and len(text) - sum(map(len, quoted)) <= LONGEST_TYPED_QUERY
-    return quoted if is_typed else []
+    return quoted if is_typed and not text.rstrip().endswith(("?", "？", "؟")) else []
 
 
 def _phrases(index: TextIndex, text: str, quoted: list[str]) -> tuple[list[Phrase], list[str]]:
-    """The required phrases, and the quotes that are given up: a question may quote what no page says in those words."""
+    """The required phrases, and the quotes that are given up: a sentence may quote what no page says in those words."""
     if not quoted:
         return [], []
     found = {quote: phrase for quote in quoted if (phrase := find_phrase(index, quote))}
