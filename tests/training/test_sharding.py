@@ -16,5 +16,5 @@ def test_any_number_of_files_gives_any_rank_its_rows_in_bounded_chunks(tmp_path,
         for number, file in enumerate(files):
             write_tensors(file, {"targets": table[number::count]})
         for rank in range(world):
-            chunks = list(sharding._read_rows(files, "targets", rank, world).runs)
+            chunks = list(sharding._read_rows(files, "targets", rank, world).chunks)
             assert np.array_equal(np.concatenate(chunks), table[rank::world]) and max(map(len, chunks)) <= 9

@@ -14,10 +14,10 @@ from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.evaluation.bm25 import Bm25
 from textent_dist.evaluation.retrieval import Matrix, cosine_scores
+from textent_dist.io.word2vec import ENTITY_PREFIX, entity_name, read_word2vec
 from textent_dist.model import TextEnt
 from textent_dist.runtime.errors import UserError, import_extra
 from textent_dist.runtime.temporary import temporary_folder
-from textent_dist.training.init.word2vec import ENTITY_PREFIX, entity_name, read_word2vec
 
 TRANSFORMER_CHARACTERS = 1500
 

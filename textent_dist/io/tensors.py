@@ -23,7 +23,7 @@ class Pieces:
     """An array that never stands whole in memory: `runs` gives consecutive chunks of its rows."""
 
     shape: tuple[int, ...]
-    runs: Iterable[np.ndarray]
+    chunks: Iterable[np.ndarray]
     dtype: np.dtype = np.dtype(np.float32)  # noqa: RUF009
 
 
@@ -41,7 +41,7 @@ def write_tensors(path: Path, tensors: Mapping[str, np.ndarray | Pieces]) -> Non
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for (name, tensor), end in zip(ordered, ends, strict=True):
-            for chunk in tensor.runs if isinstance(tensor, Pieces) else [tensor]:
+            for chunk in tensor.chunks if isinstance(tensor, Pieces) else [tensor]:
                 file.write(np.ascontiguousarray(chunk, tensor.dtype).reshape(-1).data)
             assert file.tell() == 8 + len(text) + end, f"the chunks of {name} do not fill its shape"
 

@@ -71,8 +71,8 @@ class SeparateComposer(Composer):
         super().__init__(sample, topics, config)
         dim = len(self.target_mean)
         self.topic_axes = np.eye(dim - 1, topics, dtype=np.float32)
-        self.topic_directions, _ = _principal_axes(unit_rows(sample.documents - self.document_mean), topics)
-        self.identity_directions, _ = _principal_axes(sample.documents, dim - topics - 1)
+        self.topic_directions = _principal_basis(unit_rows(sample.documents - self.document_mean), topics)
+        self.identity_directions = _principal_basis(sample.documents, dim - topics - 1)
         self.topic_to_target = regression(self._topics(sample), self.targets(sample), ridge=1e-3)  # [topics, d]
 
     def targets(self, trained: Trained) -> np.ndarray:
@@ -123,6 +123,21 @@ class InPlaceComposer(Composer):
 
 COMPOSERS: dict[str, type[Composer]] = {"separate": SeparateComposer, "in_place": InPlaceComposer}
 """By the value of `finish.layout`."""
+
+
+def _principal_basis(vectors: np.ndarray, count: int) -> np.ndarray:
+    """[d, count]: an orthonormal basis of the directions in which `vectors` [n, d] are longest.
+
+    Rounding can flip or turn eigenvectors, and saved coordinates must not follow it. So this is the basis of their
+    span that is nearest to a fixed one.
+    """
+    dim = vectors.shape[1]
+    # Fewer documents than dimensions leave directions of length 0, and these rows settle which of them are taken.
+    tie_breaker = np.diag(np.linspace(0, 1e-3 * (len(vectors) / dim) ** 0.5, dim, dtype=np.float32))
+    axes, _ = _principal_axes(np.vstack([vectors, tie_breaker]), count)
+    fixed = np.random.default_rng(0).standard_normal((dim, count))
+    left, _, right = np.linalg.svd(axes.T @ fixed)
+    return (axes @ (left @ right)).astype(np.float32)
 
 
 def _principal_axes(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

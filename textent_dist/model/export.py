@@ -18,11 +18,11 @@ from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.files import plain_suffix
 from textent_dist.io.formulas import guarded
 from textent_dist.io.outputs import check_out_file, writing
+from textent_dist.io.word2vec import ENTITY_PREFIX, entity_name
 from textent_dist.model.encoder import Encoder
 from textent_dist.model.store import Stored
 from textent_dist.runtime.errors import UserError, import_extra, suggestion
 from textent_dist.runtime.progress import Progress, log
-from textent_dist.training.init.word2vec import ENTITY_PREFIX, entity_name
 
 FORMATS = ("word2vec", "word2vec-binary", "wikipedia2vec", "tsv", "parquet")
 ROWS = ("entities", "words", "all")

@@ -142,5 +142,5 @@ def _check_finite(name: str, chunk: np.ndarray) -> np.ndarray:
 
 
 def _checked(name: str, table: np.ndarray | Pieces) -> Pieces:
-    chunks = table.runs if isinstance(table, Pieces) else (table[rows] for rows in row_chunks(len(table)))
+    chunks = table.chunks if isinstance(table, Pieces) else (table[rows] for rows in row_chunks(len(table)))
     return Pieces(table.shape, (_check_finite(name, chunk) for chunk in chunks), table.dtype)

@@ -65,7 +65,7 @@ def load_shards(step: Step, files: Sequence[Path]) -> None:
         if name not in stored:
             continue
         filled = 0
-        for chunk in _read_rows(files, name, step.sampling.rank, step.sampling.world).runs:
+        for chunk in _read_rows(files, name, step.sampling.rank, step.sampling.world).chunks:
             array[filled : filled + len(chunk)] = step.backend.upload(chunk)
             filled += len(chunk)
 

@@ -28,6 +28,7 @@ CASES = {
     "paper": ("paper", {}),
     "default-gloo": ("default", GLOO),
     "paper-gloo": ("paper", GLOO),
+    "trained-w": ("default", {"train.adagrad.projection_rate": 0.01}),
     "word": ("default", {"model.variant": "word", "train.batch_negatives": 5}),
     "entity": ("paper", {"model.variant": "entity"} | GLOO),
     "batch-of-one": ("paper", {"train.batch_size": 1, "train.epochs": 1}),

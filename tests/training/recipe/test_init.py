@@ -11,12 +11,12 @@ from textent_dist import TextEnt
 from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.document import Document, Link
 from textent_dist.evaluation.retrieval import rank_metrics
+from textent_dist.io.word2vec import read_word2vec
 from textent_dist.runtime.errors import UserError
 from textent_dist.training import terms
 from textent_dist.training.config import load_config
 from textent_dist.training.init import make_init, spectral
 from textent_dist.training.init.skipgram import linked_tokens
-from textent_dist.training.init.word2vec import read_word2vec
 
 
 def mrr(data, tables, config):

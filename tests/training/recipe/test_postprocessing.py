@@ -16,7 +16,7 @@ from textent_dist.update.placement import Placer
 
 def saved_tables(data, tables, config):
     saved = postprocess(data, tables, config)
-    return {name: np.vstack([*table.runs]) if isinstance(table, Pieces) else table for name, table in saved.items()}
+    return {name: np.vstack([*table.chunks]) if isinstance(table, Pieces) else table for name, table in saved.items()}
 
 
 def topic_contrast(entities):
@@ -75,6 +75,16 @@ def test_a_small_change_to_a_target_is_a_small_change_to_its_saved_vector(data, 
     moved = maps.retrained(saved, wanted, saved)
     assert (unit_rows(moved) * unit_rows(saved)).sum(1).min() > 0.97
     assert np.linalg.norm(maps.targets_of(moved) - wanted) < 0.6 * np.linalg.norm(before - wanted)
+
+
+@pytest.mark.parametrize("dim", [48, 300])
+def test_rounding_in_the_tables_is_only_rounding_in_the_saved_vectors(data, start, dim):
+    tables, config = start(data, {"model.dim": dim})
+    noise = 1 + np.float32(1e-6) * np.random.default_rng(0).standard_normal(tables["inputs"].shape, np.float32)
+    saved, again = (
+        saved_tables(data, some, config) for some in (tables, tables | {"inputs": noise * tables["inputs"]})
+    )
+    np.testing.assert_allclose(again["targets"], saved["targets"], atol=2e-3)
 
 
 @pytest.mark.parametrize("text", ["same", "page {}"])

@@ -7,10 +7,10 @@ import numpy as np
 from textent_dist.corpus.shards import Dataset
 from textent_dist.io.cache_keys import cache_key, file_stamp
 from textent_dist.io.tensors import Pieces, open_tensors
+from textent_dist.io.word2vec import ENTITY_PREFIX, read_word2vec
 from textent_dist.runtime.errors import UserError
 from textent_dist.training.init.cache import cached_init
 from textent_dist.training.init.given import blend_in, given_tables, match
-from textent_dist.training.init.word2vec import ENTITY_PREFIX, read_word2vec
 from textent_dist.training.recipe import InitConfig
 from textent_dist.training.sections import ModelConfig
 

@@ -13,9 +13,9 @@ from textent_dist.arrays.vectors import unit_rows
 from textent_dist.corpus.lexicon import match_words
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.io.tensors import Pieces
+from textent_dist.io.word2vec import ENTITY_PREFIX
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log
-from textent_dist.training.init.word2vec import ENTITY_PREFIX
 from textent_dist.training.terms import regression
 
 NOISE = 0.05

@@ -10,12 +10,13 @@ from gensim.models.callbacks import CallbackAny2Vec
 
 from textent_dist.corpus.document import Document
 from textent_dist.corpus.readers import ReadOptions, read_documents, source_documents
+from textent_dist.corpus.readers.options import without_read_options
 from textent_dist.corpus.shards import Dataset, is_dataset
 from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.io.word2vec import entity_name
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.parallel import Workers
 from textent_dist.runtime.progress import Progress
-from textent_dist.training.init.word2vec import entity_name
 from textent_dist.training.recipe import InitConfig
 
 # gensim silently drops the rest of a longer line.
@@ -29,7 +30,7 @@ def train_skipgram(data: Dataset, init: InitConfig, dim: int, seed: int, scratch
     else:
         documents = source_documents(Dataset(init.corpus) if init.corpus else data)
     text, settings = scratch / "skipgram.txt", init.skipgram
-    with text.open("w", encoding="utf-8") as lines:
+    with without_read_options(), text.open("w", encoding="utf-8") as lines:
         for tokens in linked_tokens(documents, data.vocabulary):
             for start in range(0, len(tokens), MAX_LINE_TOKENS):
                 print(" ".join(tokens[start : start + MAX_LINE_TOKENS]), file=lines)

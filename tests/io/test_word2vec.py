@@ -8,8 +8,8 @@ from textent_dist import UserError
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.evaluation.baselines import of_vectors
+from textent_dist.io.word2vec import read_word2vec
 from textent_dist.training.init.given import match
-from textent_dist.training.init.word2vec import read_word2vec
 
 TEXT = b"2 2\na 0.5 2.0\nb 3.0 4.0\n"
 
