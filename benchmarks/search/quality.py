@@ -26,7 +26,7 @@ from textent_dist.evaluation.tasks import Retrieval
 from textent_dist.update import update
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-UPDATED = ("libreoffice-en", "scifact", "debian-ja", "wikispeedia")
+UPDATED = ("libreoffice-en", "scifact", "debian-ja")
 
 
 @dataclass(frozen=True)
