@@ -10,6 +10,7 @@ from sklearn import metrics
 from tests.evaluation.world import DIM, TITLES, WORDS, labelled_rows, make_model, write_tsv
 from textent_dist import UserError
 from textent_dist.corpus.readers import read_documents
+from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.evaluation import baselines
 from textent_dist.evaluation.classification.bags import Bagger, normalised
 from textent_dist.evaluation.classification.finetune import fine_tune, tuning_config
@@ -46,7 +47,8 @@ def test_metrics_match_scikit_learn(seed):
     assert ours["confusion"] == metrics.confusion_matrix(gold, predicted).tolist()
 
 
-def test_a_step_follows_autograd_and_the_folded_scores_are_the_networks():
+@pytest.mark.parametrize("margin", [0, 2])
+def test_a_step_follows_autograd_and_the_folded_scores_are_the_networks(margin):
     import torch
 
     random, model = np.random.default_rng(0), make_model()
@@ -55,7 +57,7 @@ def test_a_step_follows_autograd_and_the_folded_scores_are_the_networks():
     bags = normalised(bagger.tokens(texts, entities), np.ones(len(bagger)), unit_length=False)
     start = model.tables["inputs"], random.normal(0, 0.3, (DIM, 2 * DIM)).astype(np.float32)
     with closing(open_backend("numba", 1)) as backend:
-        network = Network(backend, *map(np.copy, start), 3, random, row_rate=0.1, layer_rate=1e-3)
+        network = Network(backend, *map(np.copy, start), 3, random, row_rate=0.1, layer_rate=1e-3, margin=margin)
         rows, projection, layer = (torch.tensor(array, requires_grad=True) for array in (*start, network.layer))
         first = len(bagger.words)
         means = [rows[[0, 4, 0]].mean(0), rows[[first + 2, first + 1]].mean(0), rows[8], torch.zeros(DIM)]
@@ -64,7 +66,8 @@ def test_a_step_follows_autograd_and_the_folded_scores_are_the_networks():
         np.testing.assert_allclose(folded.logits(bags), logits.detach(), atol=1e-5)
 
         network.step(bags, np.array([2, 0]), np.ones(2, np.float32))
-    torch.nn.functional.cross_entropy(logits, torch.tensor([2, 0]), reduction="sum").backward()
+    margins = margin * torch.eye(3)[[2, 0]]
+    torch.nn.functional.cross_entropy(logits - margins, torch.tensor([2, 0]), reduction="sum").backward()
     torch.optim.Adam([projection, layer]).step()
     expected_rows = rows - 0.1 * rows.grad / (rows.grad.square().mean(1, keepdim=True) + 1e-2).sqrt()
     for ours, expected in ((network.rows, expected_rows), (network.projection, projection), (network.layer, layer)):
@@ -91,12 +94,34 @@ def test_a_few_right_dev_texts_do_not_make_it_certain():
     assert classifier.predict(labelled(60, 1).texts)[1].max(1).mean() == pytest.approx(7 / 8, abs=0.07)
 
 
-def test_the_vocabulary_is_cut_at_five_unless_the_set_is_small():
+def test_the_vocabulary_is_cut_at_two_unless_the_set_is_small():
     def words(count):
-        texts = Labelled(["five " * 5 + "four " * 4] + [""] * (count - 1), ["a"] * count, [()] * count)
+        texts = Labelled(["twice twice once"] + [""] * (count - 1), ["a"] * count, [()] * count)
         return list(Bagger.count(texts, make_model().vocabulary.tokenizer, "full").words)
 
-    assert words(2000) == ["five"] and words(1999) == ["five", "four"]
+    assert words(2000) == ["twice"] and words(1999) == ["twice", "once"]
+
+
+def test_a_small_set_teaches_the_other_forms_of_its_words(tmp_path):
+    model = make_model()
+    model = TextEnt(
+        replace(model.vocabulary, tokenizer=Tokenizer(flexible=True, language="english")), model.tables, model.config
+    )
+    texts = Labelled(["refunds", "crashes"] * 10, ["billing", "bug"] * 10, [()] * 20)
+    fine_tune(model, texts).save(tmp_path / "saved")
+    assert Classifier.load(tmp_path / "saved").predict(["refunded", "crashing"])[0] == ["billing", "bug"]
+    assert "refunded" not in fine_tune(model, texts, tuning_config("paper", QUICK)).bagger.words
+
+
+def test_dev_chooses_an_early_epoch_only_if_it_wins_by_more_than_the_tolerance():
+    """The labels are random, so dev's accuracy only wanders."""
+    texts = replace(labelled(300), labels=np.random.default_rng(0).choice(list("abc"), 300).tolist())
+
+    def epochs(*overrides):
+        config = tuning_config("default", overrides)
+        return {fine_tune(make_model(), texts, config, seed).summary["epoch"] for seed in range(3)}
+
+    assert min(epochs()) < 6 and epochs("tolerance=0.5") == {6}
 
 
 @pytest.mark.parametrize(("variant", "learns"), [("full", True), ("entity", True), ("word", False)])

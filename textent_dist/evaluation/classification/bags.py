@@ -1,6 +1,6 @@
 """Texts as weighted bags of words and entities, over a data set's own vocabulary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -10,14 +10,15 @@ import numpy as np
 from textent_dist.arrays.interner import Interner
 from textent_dist.arrays.ragged import offsets_of, owners, ranges
 from textent_dist.arrays.strings import Strings, StringTable
+from textent_dist.corpus.lexicon import Families
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.corpus.vocabulary import Vocabulary
 from textent_dist.evaluation.classification.labelled import Labelled
 from textent_dist.kernels.interface import Bags
 
-PAPER_MIN_COUNT = 5
+MIN_COUNT = 2
 SMALL_SET = 2000
-"""A set of fewer texts keeps all its words: at the paper's count it would lose most of them."""
+"""A set of fewer texts has too few words to drop any, or to learn each form of a word apart."""
 BAGS_A_TEXT = 2
 """Bag 2i holds text i's words, and bag 2i + 1 its entities."""
 _TEXTS_AT_ONCE = 1024
@@ -35,10 +36,17 @@ class Bagger:
 
     @classmethod
     def count(cls, texts: Labelled, tokenizer: Tokenizer, variant: str, min_count: int = 0) -> Self:
-        min_count = min_count or (PAPER_MIN_COUNT if len(texts) >= SMALL_SET else 1)
-        words = (tokenizer.split(chunk).strings for chunk in _chunks(texts.texts if variant != "entity" else []))
-        entities = [Strings.from_strings(chain.from_iterable(texts.entities if variant != "word" else []))]
-        return cls(tokenizer, _frequent(words, min_count), _frequent(iter(entities), min_count))
+        """The texts' own vocabulary. Without `min_count`, a small set keeps every word, with one id for its forms."""
+        small = not min_count and len(texts) < SMALL_SET
+        min_count = min_count or (1 if small else MIN_COUNT)
+        chunks = (tokenizer.split(chunk).strings for chunk in _chunks(texts.texts if variant != "entity" else []))
+        words, counts = _frequent(chunks, min_count)
+        if small and tokenizer.flexible:
+            families = Families.of(words, counts, tokenizer.stemming)
+            words = families.lexicon(np.arange(len(families.stems)))
+        linked = Strings.from_strings(chain.from_iterable(texts.entities if variant != "word" else []))
+        entities, _ = _frequent([linked], min_count)
+        return cls(tokenizer, words, entities)
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, variant: str) -> Self:
@@ -67,10 +75,12 @@ def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
     return (texts[first : first + _TEXTS_AT_ONCE] for first in range(0, len(texts), _TEXTS_AT_ONCE))
 
 
-def _frequent(chunks: Iterator[Strings], min_count: int) -> StringTable:
+def _frequent(chunks: Iterable[Strings], min_count: int) -> tuple[StringTable, np.ndarray]:
+    """The strings that occur at least `min_count` times, and their counts."""
     seen = Interner()
     counts = np.bincount(np.concatenate([np.zeros(0, np.int32), *map(seen.add, chunks)]))
-    return StringTable.of(seen.table.take(np.flatnonzero(counts >= min_count)))
+    kept = np.flatnonzero(counts >= min_count)
+    return StringTable.of(seen.table.take(kept)), counts[kept]
 
 
 def _bags(bag: np.ndarray, count: int, ids: np.ndarray, weights: np.ndarray) -> Bags:

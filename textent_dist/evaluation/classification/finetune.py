@@ -34,28 +34,34 @@ class TuningConfig:
     frozen: bool = False
     """Train the logistic layer alone, over the model's own vocabulary."""
     min_count: int = 0
-    """Rarer words and entities of the data set are dropped. 0 is the paper's 5, or 1 for a small set."""
+    """Rarer words and entities of the data set are dropped. 0 is 2, but a small set keeps all, by their stems."""
     weighting: Literal["mean", "tfidf"] = "tfidf"
-    dropout: float = 0.3
-    row_length: float = 2.0
+    dropout: float = 0.2
+    row_length: float = 4.0
     """W is folded into the rows, which are then scaled to this length on average. 0 leaves both, and trains W."""
-    row_rate: float = 0.1
+    row_rate: float = 0.2
     """Row-wise Adagrad's, for the tables."""
     layer_rate: float = 1e-3
     """Adam's, for the logistic layer and W. Ten times this when frozen."""
+    layer_scale: float = 0.1
+    """Multiplies the layer's random initial weights, which would hide what the model's rows say about a few texts."""
+    margin: float = 2.0
+    """Taken off the right class's logit in training, so that texts that are barely right still teach."""
     balance: float = 0.3
     """A text's loss is divided by its class's size to this power."""
-    averaging: float = 0.75
+    averaging: float = 0.6
     """After each epoch, the classifier is this much of the one before and the rest of the new one."""
-    epochs: int = 30
+    epochs: int = 6
+    tolerance: float = 0.005
+    """Dev chooses the last epoch whose accuracy is this near the highest: an early one often wins by chance."""
     patience: int = 5
     refit: bool = True
     """Once dev has chosen the number of epochs, train again with dev's texts too."""
 
     def __post_init__(self) -> None:
-        for name in ("dropout", "averaging"):
+        for name in ("dropout", "averaging", "tolerance"):
             require(0 <= getattr(self, name) < 1, name, getattr(self, name), "a value from 0 to below 1")
-        for name in ("min_count", "row_length", "row_rate", "layer_rate", "balance"):
+        for name in ("min_count", "row_length", "row_rate", "layer_rate", "layer_scale", "margin", "balance"):
             require(getattr(self, name) >= 0, name, getattr(self, name), "0 or more")
         for name in ("epochs", "patience"):
             require(getattr(self, name) >= 1, name, getattr(self, name), "1 or more")
@@ -64,7 +70,18 @@ class TuningConfig:
 RECIPES = {
     "default": TuningConfig(),
     "paper": TuningConfig(
-        min_count=5, weighting="mean", dropout=0.5, row_length=0, balance=0, averaging=0, epochs=100, refit=False
+        min_count=5,
+        weighting="mean",
+        dropout=0.5,
+        row_length=0,
+        row_rate=0.1,
+        layer_scale=1,
+        margin=0,
+        balance=0,
+        averaging=0,
+        epochs=100,
+        tolerance=0,
+        refit=False,
     ),
 }
 
@@ -82,12 +99,15 @@ def fine_tune(model: TextEnt, texts: Labelled, config: TuningConfig = RECIPES["d
     with closing(open_backend("numba", 1)) as backend:  # a batch is too small to share between threads
         tuner = _Tuner(backend, model, texts, config, seed)
         best, best_epoch, best_accuracy = None, 0, -1.0
+        peak_epoch, peak_accuracy = 0, -1.0
         for epoch, classifier in enumerate(tuner.epochs(train), 1):
             logits = classifier.logits(tuner.bags(dev, classifier))  # [dev, classes]
             accuracy = float(np.mean(logits.argmax(1) == tuner.labels[dev]))
-            if accuracy >= best_accuracy:
+            if accuracy >= peak_accuracy:
+                peak_epoch, peak_accuracy = epoch, accuracy
+            if accuracy >= peak_accuracy - config.tolerance:
                 best, best_epoch, best_accuracy = classifier, epoch, accuracy
-            if epoch - best_epoch == config.patience:
+            if epoch - peak_epoch == config.patience:
                 break
         log.info(f"Classifier: {best_accuracy:.1%} accuracy on {len(dev):,} dev texts, at epoch {best_epoch}")
         assert best is not None
@@ -148,7 +168,9 @@ class _Tuner:
         if config.frozen:
             row_rate, layer_rate = 0.0, _FROZEN_SPEED_UP * layer_rate
         rows, projection = self._initial_weights()
-        network = Network(self._backend, rows, projection, classes, random, row_rate, layer_rate)
+        network = Network(
+            self._backend, rows, projection, classes, random, row_rate, layer_rate, config.layer_scale, config.margin
+        )
         id_weights = self._id_weights(texts)
         class_sizes = np.bincount(self.labels[texts])
         loss_weights = ((len(texts) / classes / class_sizes) ** config.balance).astype(np.float32)
@@ -176,13 +198,15 @@ class _Tuner:
         """The rows, zero for ids that the model lacks, and W if it stays apart."""
         tables, known = self._model.tables, self._sources >= 0
         rows = np.zeros((len(known), self._model.dim), np.float32)
-        rows[known] = tables["inputs"][self._sources[known]]
         if not self._config.row_length:
+            rows[known] = tables["inputs"][self._sources[known]]
             return rows, np.array(tables["projection"]) if self._model.encoder.variant == "full" else None
-        for bag, part in enumerate(np.split(rows, [len(self._bagger.words)])):
-            part[:] = self._model.encoder.project(part, bag)
+        is_word = np.arange(len(known)) < len(self._bagger.words)
+        for bag, ids in enumerate((known & is_word, known & ~is_word)):
+            part = self._model.encoder.project(tables["inputs"][self._sources[ids]], bag)
             if filled := np.count_nonzero(part.any(1)):
                 part *= self._config.row_length * math.sqrt(filled) / np.linalg.norm(part)
+            rows[ids] = part
         return rows, None
 
     def _id_weights(self, texts: np.ndarray) -> np.ndarray:

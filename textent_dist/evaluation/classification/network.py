@@ -16,6 +16,7 @@ class Network:
     """Changes `rows` and `projection` in place, unless `row_rate` is 0. Without W, a text's two bags are added.
 
     The paper runs Adam over whole tables. Row-wise Adagrad touches only a batch's rows.
+    `layer_scale` multiplies the layer's initial weights, and the loss takes `margin` off the right class's logit.
     """
 
     def __init__(
@@ -27,11 +28,13 @@ class Network:
         random: np.random.Generator,
         row_rate: float,
         layer_rate: float,
+        layer_scale: float = 1.0,
+        margin: float = 0.0,
     ) -> None:
-        self._backend, self.rows, self.projection = backend, rows, projection
+        self._backend, self.rows, self.projection, self._margin = backend, rows, projection, margin
         self._optimizer = Optimizer(adadelta=False, rate=row_rate, epsilon=_ADAGRAD_EPSILON)
         self._table, dim = backend.table(rows, self._optimizer), rows.shape[1]
-        self.layer = (random.uniform(-1, 1, (dim, classes)) / math.sqrt(dim)).astype(np.float32)
+        self.layer = (layer_scale * random.uniform(-1, 1, (dim, classes)) / math.sqrt(dim)).astype(np.float32)
         self.bias = np.zeros(classes, np.float32)
         self._layer_adam, self._bias_adam = Adam(self.layer, layer_rate), Adam(self.bias, layer_rate)
         self._projection_adam = None if projection is None else Adam(projection, layer_rate)
@@ -41,8 +44,11 @@ class Network:
         pooled = backend.pool(self.rows, bags).reshape(size, BAGS_A_TEXT, -1)
         joined = pooled.reshape(size, -1)
         documents = pooled.sum(1) if self.projection is None else backend.project(joined, self.projection)
-        errors = softmax(documents @ self.layer + self.bias)
-        errors[np.arange(size), labels] -= 1
+        logits = documents @ self.layer + self.bias  # [texts, classes]
+        right = np.arange(size), labels
+        logits[right] -= self._margin
+        errors = softmax(logits)
+        errors[right] -= 1
         errors *= loss_weights[:, None]
         gradient = errors @ self.layer.T
         self._layer_adam.step(documents.T @ errors)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from textent_dist.corpus.tokenizer import Tokenizer
-from textent_dist.evaluation.classification.bags import Bagger
+from textent_dist.evaluation.classification.bags import SMALL_SET, Bagger
 from textent_dist.evaluation.classification.labelled import Labelled
 from textent_dist.evaluation.retrieval import Matrix, directions
 from textent_dist.runtime.errors import UserError
@@ -39,7 +39,8 @@ def boe(train: Labelled, test: Labelled, seed: int) -> Sequence[str]:
     from textent_dist.evaluation.classification.bag_of_embeddings import class_scores
 
     tokenizer = Tokenizer()
-    words = Bagger.count(train, tokenizer, "word").words
+    min_count = 5 if len(train) >= SMALL_SET else 1  # the paper's 5 would take most of a small set's words
+    words = Bagger.count(train, tokenizer, "word", min_count).words
     classes, labels = np.unique(train.labels, return_inverse=True)
     train_ids, test_ids = (tokenizer.ids(texts.texts, words) for texts in (train, test))
     return classes[class_scores(train_ids, labels, test_ids, len(words), seed).argmax(1)].tolist()
