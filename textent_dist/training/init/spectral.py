@@ -7,6 +7,7 @@ few documents, where a plain SVD would all but drop it.
 
 import os
 from collections.abc import Iterator
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -118,8 +119,8 @@ def _whiten(table: np.ndarray, centre: bool) -> None:
     mean = (centre * table.mean(0, np.float64)).astype(np.float32)
     chunks = list(row_chunks(len(table)))
 
-    def part_of_covariance(task: int) -> np.ndarray | int:
-        return sum(gram(table[chunk] - mean) for chunk in chunks[task::GRAM_TASKS])
+    def part_of_covariance(task: int) -> np.ndarray:
+        return reduce(np.add, (gram(table[chunk] - mean) for chunk in chunks[task::GRAM_TASKS]))
 
     covariance = np.sum(map_threads(part_of_covariance, range(min(GRAM_TASKS, len(chunks)))), 0)  # [dim, dim]
     variances, axes = np.linalg.eigh(covariance)
