@@ -9,9 +9,10 @@ dump=$gensim/test/test_data/enwiki-latest-pages-articles1.xml-p000000010p0000303
 echo "Training on 106 Wikipedia articles, all beginning with A. The first run also compiles the kernels."
 "$textent" train "$dump" --out $model --config demo --overwrite --restart
 
-for query in "first people to walk on the moon" "theory of relativity" "growing crops and raising livestock"; do
-    printf '\n$ textent search %s "%s" -k 3\n' $model "$query"
-    "$textent" search $model "$query" -k 3
+# A description, two typos, and a phrase.
+for query in "first people to walk on the moon" "photoelectrik efect" '"speed of light"'; do
+    printf "\n\$ textent search %s '%s' -k 2\n" $model "$query"
+    "$textent" search $model "$query" -k 2
 done
 printf '\n$ textent search %s --entity Algeria -k 3\n' $model
 "$textent" search $model --entity Algeria -k 3
@@ -21,6 +22,7 @@ cat <<NEXT
 Next:
   . $1/activate
   textent search $model "your own words"
+  pip install ".[serve]" && textent serve $model   # the explorer, in a browser
   textent train YOUR_CORPUS --out MODEL        # a dump, JSON Lines, CSV, or a folder of HTML or Markdown
   textent train wikipedia:simple --out MODEL   # downloads Simple English Wikipedia
 NEXT
