@@ -3,10 +3,12 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from tests.isolation import run_isolated
 from tests.search.site import PAGES, quick_train, titles, write_site
 from tests.update.notes import contents
 from tests.update.test_publishing import uploaded
@@ -82,6 +84,15 @@ def test_an_upload_has_no_text_unless_asked(copy, tmp_path, textent):
     publish_text(copy)
     quick_train(tmp_path / "site", copy, overwrite=True)
     assert SENTENCE not in uploaded(copy) and not (copy / PUBLIC).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("public", [False, True])
+def test_what_the_real_client_sends(copy, tmp_path, public):
+    publish_text(copy, public)
+    run_isolated([sys.executable, "-m", "tests.search.mock_hub", copy, tmp_path / "sent"])
+    sent = (tmp_path / "sent").read_bytes()
+    assert (copy / "entities.safetensors").read_bytes() in sent and (SENTENCE in sent) == public
 
 
 def test_one_command_adds_the_index(model, copy, tmp_path, textent):
