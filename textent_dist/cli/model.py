@@ -21,6 +21,15 @@ LinkerPath = Annotated[
     Path | None, typer.Option("--linker", metavar="LINKER", help="Find each text's entities with this linker.")
 ]
 Approximate = Annotated[bool, typer.Option("--approximate", help="Search the index that `textent index` made.")]
+SecondEncoderName = Annotated[
+    str | None,
+    typer.Option(
+        "--second-encoder",
+        metavar="NAME",
+        help="Find paraphrases with this sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2. "
+        "A name on the Hub is downloaded, and the first use encodes every page.",
+    ),
+]
 
 
 def search(
@@ -42,6 +51,7 @@ def search(
         str | None, typer.Option("--passages", metavar="TITLE", help="Print this page's passages instead.")
     ] = None,
     approximate: Approximate = False,
+    second_encoder: SecondEncoderName = None,
     as_json: Json = False,
 ) -> None:
     """List the entities that best match a text, or that are nearest to an entity.
@@ -52,9 +62,11 @@ def search(
         raise UserError("give either a TEXT to search for, or --entity TITLE, or --passages TITLE")
     if not text and (folder is not None or offset):
         raise UserError("--folder and --offset apply to the search for a TEXT; remove them")
+    if second_encoder is not None and (vectors_only or not text):
+        raise UserError("--second-encoder applies only to the search for a TEXT without --vectors-only; remove it")
     from textent_dist.model import TextEnt
 
-    loaded, query = TextEnt.load(model, approximate=approximate), " ".join(text or ())
+    loaded, query = TextEnt.load(model, approximate=approximate, second_encoder=second_encoder), " ".join(text or ())
     if text:
         if loaded.stored and loaded.stored.had_text and not (loaded.has_text or vectors_only):
             log.info(f"This copy lacks its text index, so vectors alone rank. Add it: textent index {model} CORPUS")

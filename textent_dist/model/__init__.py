@@ -1,4 +1,4 @@
-"""The trained model: its folder, encoding, search and exports. Nothing here imports torch, DeepSpeed or Ray."""
+"""The trained model: its folder, encoding, search and exports. Only a second encoder imports torch."""
 
 from textent_dist.model.results import Hit, Results
 from textent_dist.model.textent import TextEnt

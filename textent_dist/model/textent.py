@@ -25,6 +25,7 @@ from textent_dist.runtime.progress import log
 from textent_dist.runtime.settings import require
 
 if TYPE_CHECKING:
+    from textent_dist.model.second_encoder import SecondEncoder
     from textent_dist.search.excerpts import Excerpts
     from textent_dist.search.index import Passage, TextIndex
 
@@ -50,18 +51,34 @@ class TextEnt:
         self.stored: Stored | None = None
         """The folder's contents, if the model was loaded from one."""
         self._index: ApproximateIndex | None = None
+        self.second_encoder: SecondEncoder | None = None
 
     @classmethod
     def load(
-        cls, source: str | Path, *, verify: bool = False, approximate: bool = False, in_memory: bool = False
+        cls,
+        source: str | Path,
+        *,
+        verify: bool = False,
+        approximate: bool = False,
+        in_memory: bool = False,
+        second_encoder: str | Path | None = None,
     ) -> Self:
         """Open a folder, or `owner/name[@revision]` on the Hugging Face Hub.
 
         Every file's checksum is checked, with or without `verify`. `approximate` searches the index that
         `textent index` made. Large files are memory-mapped, and calls fail once one has been written over. With
         `in_memory` the model is a private copy, which nothing that happens to the folder affects.
+
+        `second_encoder` is the folder or Hub name of a sentence encoder, with which `search` finds paraphrases. The
+        first load with it encodes every page.
         """
-        return cls._of_stored(read_model(locate(source), in_memory), approximate)
+        model = cls._of_stored(read_model(locate(source), in_memory), approximate)
+        if second_encoder is not None:
+            texts = model.text_index.pages.texts
+            from textent_dist.model.second_encoder import SecondEncoder
+
+            model.second_encoder = SecondEncoder(second_encoder, model.path, model.vocabulary.targets, texts)
+        return model
 
     @classmethod
     def _of_stored(cls, stored: Stored, approximate: bool = False) -> Self:
@@ -87,6 +104,8 @@ class TextEnt:
         """A saved model travels to another process as its path."""
         if self.stored:
             load = partial(type(self).load, approximate=bool(self._index), in_memory=self.stored.files.in_memory)
+            if self.second_encoder:
+                load = partial(load, second_encoder=self.second_encoder.encoder.folder.resolve())
             return load, (self.path,)
         return type(self), (self.vocabulary, self.tables, self.config)
 
@@ -371,10 +390,12 @@ class TextEnt:
         from textent_dist.search.searcher import search
 
         query = parse_query(self.text_index, text)
+        corrected = " ".join([text, *query.corrections.values()])
         if query.corrections:
-            vector = vector + self.encode(" ".join([text, *query.corrections.values()])) - self.encode(text)
+            vector = vector + self.encode(corrected) - self.encode(text)
+        cosines = self.second_encoder.cosines(corrected) if self.second_encoder else None
         named = _allowed(self._named(text, query.misspelt), allowed) if names else []
-        found = search(self.text_index, query, vector, self.entity_vectors, named, wanted, allowed)
+        found = search(self.text_index, query, vector, self.entity_vectors, named, wanted, allowed, cosines)
         hits = self._hits(found.scores, len(found.scores), found.named, found.excerpts)
         return Results(hits, query.unknown_words, query.corrections, found.total)
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textent_dist.search.cosines import mix_in_cosines
 from textent_dist.search.excerpts import Excerpts
 from textent_dist.search.index import TextIndex
 from textent_dist.search.query import Query
@@ -26,10 +27,17 @@ def search(
     named: list[int],
     wanted: slice,
     allowed: np.ndarray | None,
+    cosines: np.ndarray | None = None,
 ) -> Found:
-    """The results at the `wanted` places. The entities that the query has `named` come first, and score 1."""
+    """The results at the `wanted` places. The entities that the query has `named` come first, and score 1.
+
+    `cosines` are those of a second encoder, one for each page.
+    """
     depth = max(wanted.stop + len(named), CANDIDATES)
-    rows, scores, matching, total = rank(index, query, vector, entity_vectors, depth, allowed)
+    ranking = rank(index, query, vector, entity_vectors, depth, allowed)
+    if cosines is not None:
+        ranking = mix_in_cosines(index, query, ranking, cosines, depth, allowed)
+    rows, scores, matching, total = ranking
     ranked = dict(zip(rows.tolist(), scores.tolist(), strict=True))
     if named:
         if query.phrases:

@@ -46,7 +46,8 @@ def _describe(model: TextEnt) -> dict[str, Any]:
     sizes = {"entities": len(model), "words": len(model.vocabulary.words), "dim": model.dim}
     pages = model.vocabulary.target_entities
     has_folders = any(ord("/") in column.blob for column in (pages.ids, pages.urls))
-    offers = {"has_text": model.has_text, "has_folders": has_folders}
+    second_encoder = model.second_encoder.encoder.name if model.second_encoder else None
+    offers = {"has_text": model.has_text, "has_folders": has_folders, "second_encoder": second_encoder}
     return sizes | {"variant": model.encoder.variant, "fingerprint": model.fingerprint} | offers
 
 
