@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -52,6 +53,7 @@ def main() -> None:
     rows = {}
     with TemporaryDirectory(prefix="textent-everything-") as scratch:
         root = (arguments.folder or Path(scratch)).resolve()
+        os.environ["XDG_CACHE_HOME"] = str(root / "cache")  # for the second encoder's vectors
         places = {size: (World(pages[size]), root / str(pages[size])) for size in SIZES if size in arguments.sizes}
         for _, folder in places.values():
             folder.mkdir(parents=True, exist_ok=True)

@@ -28,6 +28,10 @@ CALLS = [
         [
             "TextEnt.search(query)",
             "TextEnt.search(query, vectors_only=True)",
+            "TextEnt.search(query, 100, offset=100).to_json()",
+            "TextEnt.search(query, folder='part1')",
+            "TextEnt.search(query[:-1])",
+            "TextEnt.search(name.join(['\"', '\"']))",
             "TextEnt.passages(name)",
             "TextEnt.search_many(texts[:50])",
             "TextEnt.search_vector(it.entity_vectors[1])",
@@ -52,6 +56,12 @@ CALLS = [
             "TextEnt.load('model')",
             "TextEnt.load('model', in_memory=True)",
         ],
+    ),
+    Group(
+        ["pages.jsonl", "model", "encoder"],
+        "from textent_dist import TextEnt; it = TextEnt.load('model', second_encoder='encoder'); it.search(query)",
+        # It encodes only a query of which it knows a word.
+        ["TextEnt.search(query + ' a')", "TextEnt.load('model', second_encoder='encoder')"],
     ),
     Group(
         ["pages.jsonl", "model"],

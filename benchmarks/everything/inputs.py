@@ -62,6 +62,12 @@ class World:
         self.size = pages
 
     def make(self, path: Path) -> None:
+        if path.name == "encoder" and not path.exists():
+            # A tiny random one, so that its rows time our own work. `benchmarks.search.second_encoder` has a real one.
+            from tests.instantiations.tiny_encoder import write_encoder
+
+            with atomic_path(path) as partial:
+                write_encoder(partial)
         if path.name in FILES and not path.exists():
             content = FILES[path.name](self)
             with atomic_path(path) as partial:
@@ -97,7 +103,8 @@ class World:
                 pieces[at] = f" {target.partition(' (')[0]} "
             starts = [0, *accumulate(map(len, pieces))]
             links = [{"start": starts[at] + 1, "end": starts[at + 1] - 1, "target": to} for at, to in linked.items()]
-            pages.append({"title": title(number), "text": "".join(pieces), "links": links, "id": str(number + 1)})
+            names = {"id": str(number + 1), "url": f"https://example.org/part{number % 7}/{number}"}
+            pages.append({"title": title(number), "text": "".join(pieces), "links": links, **names})
         return pages
 
     def marked_up(self, link: Callable[[str, str], str], count: int) -> Iterator[tuple[str, str]]:

@@ -24,6 +24,11 @@ SERVERS = [
         [
             "GET /api/info",
             "GET /api/search?q={query}&explain=true",
+            "GET /api/search?q={query}&vectors_only=true",
+            "GET /api/search?q={query}&offset=100&k=100&excerpt_length=180",
+            "GET /api/search?q=%22{name}%22",
+            "GET /api/search?q={query}&folder=part1",
+            "GET /api/passages?entity={name}",
             "GET /api/neighbours?entity={name}&explain=true",
             "GET /api/map",
             "POST /api/encode",
@@ -35,6 +40,11 @@ SERVERS = [
             "GET /docs",
             "GET /openapi.json",
         ],
+    ),
+    Group(
+        ["texts.txt", "model", "encoder"],
+        "textent serve model --second-encoder encoder",
+        ["GET /api/search?q={query}+a"],
     ),
     Group(
         ["texts.txt", "news.jsonl"],
