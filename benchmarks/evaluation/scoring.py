@@ -1,6 +1,7 @@
 """The methods behind the quality table: each scores one system on one data set, and keeps the items for pairing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -87,7 +88,8 @@ class Texts:
 
 def svd_with_neighbours(documents: Sequence[Document], dim: int = 300) -> Embedding:
     """Each page's TF-IDF SVD, joined with the means of its out-neighbours and its in-neighbours, and cut to `dim`."""
-    plain = baselines.truncated_svd(baselines.tfidf(documents), dim)
+    titled = (replace(page, text=f"{page.title}\n{page.text}") for page in documents)
+    plain = baselines.truncated_svd(baselines.tfidf(titled), dim)
     pages, articles = baselines.articles_of(documents)
     pairs = {(row, pages.find(link.target)) for row, page in enumerate(articles) for link in page.links}
     edges = np.array([(source, target) for source, target in pairs if target not in (None, source)])

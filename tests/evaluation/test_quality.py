@@ -6,11 +6,15 @@ from benchmarks.evaluation.quality import ROWS, Bench
 
 # In percent: about 2 points under what the default recipe scores, and less for R8, which is near its ceiling.
 FLOORS = {
-    "libreoffice-en": 57.0,
-    "wikispeedia": 40.5,
+    "libreoffice-en": 68.5,
+    "scifact": 68.0,
+    "debian-ja": 71.5,
+    "wikispeedia": 44.0,
     "r8": 97.0,
-    "passages": 56.0,
-    "types": 73.5,
+    "passages": 50.0,
+    "types": 74.0,
+    "debian-en": 66.5,
+    "sections": 78.0,
 }
 
 

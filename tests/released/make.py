@@ -38,6 +38,7 @@ def make(scratch):
     for start in Path("work").glob("start-*"):
         start.unlink()
     textent("index", "model")
+    textent("index", "model", "--public-text")  # or git would leave the text index out
     make_variants(scratch)
     textent("linker", "build", PAGES, "--out", "linker")
     textent("instantiations", "index", PAGES, "--out", "knowledge")
