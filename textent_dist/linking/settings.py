@@ -1,4 +1,4 @@
-"""The annotator's constants. docs/linking.md has the measurements behind the defaults."""
+"""The annotator's constants. docs/results/linking.md has the measurements behind the defaults."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
