@@ -143,3 +143,25 @@ def test_replacing_a_model_keeps_the_users_files_card_and_index(kb, tmp_path, co
     assert files["README.md"] == edited(model_card(MODEL.read(model.path)))
     assert json.loads(files["index/index.json"])["wanted_recall"] == 0.9
     assert len(TextEnt.load(model.path, approximate=True).search("deploys", 99)) == len(model) + 1
+
+
+def test_names_that_are_gone_still_encode_as_they_did(kb, tmp_path):
+    (page := kb / "plan.md").write_text(f"---\naliases: [Project Winter]\n---\n# {SECRET}\n\nHandbook of deploys\n")
+    (kb / "Page 1.md").write_text("---\naliases: [Former Alias]\n---\n# Page 1\n\nHandbook of deploys [[Page 2]]\n")
+    before = quick_train(kb, tmp_path / "model")
+    names = [SECRET, "layoffs_2027", "Project Winter", before.entity(SECRET).id, "Former Alias", "Page 1"]
+
+    def encodings(model):
+        return model.encode([""] * len(names), [[name] for name in names])
+
+    assert encodings(before).any(1).all()
+    steps = [page.unlink, lambda: write_note(kb, "Page 1"), (kb / "Page 1.md").unlink, lambda: write_note(kb, SECRET)]
+    for number, step in enumerate(steps):
+        step()
+        titles_after_update(before.path, kb, "--full")
+        after = TextEnt.load(before.path)
+        assert after.fingerprint == before.fingerprint
+        assert encodings(after).tolist() == encodings(before).tolist()
+        assert not after.encode("", ["Layoffs 2028"]).any()
+        if number == 2:
+            assert_unpublished(after.path, SECRET, "Project Winter", "Former Alias", "plan.md")

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from textent_dist.corpus.census import Census
-from textent_dist.corpus.entities import Entities
+from textent_dist.corpus.entities import Entities, Entity
 from textent_dist.corpus.readers.drafts import path_names
 from textent_dist.corpus.readers.front_matter import read_front_matter
 from textent_dist.corpus.readers.inputs import PAGE_FORMATS, Source
 from textent_dist.corpus.readers.options import ReadOptions
 from textent_dist.corpus.report import reader_notes
 from textent_dist.corpus.titles import normalise_title
-from textent_dist.corpus.vocabulary import Vocabulary
+from textent_dist.corpus.vocabulary import HASHED, Vocabulary, hashed_alias
 from textent_dist.io.files import files_in, plain_suffix
 from textent_dist.io.storage import crc32
 from textent_dist.runtime.errors import UserError
@@ -33,11 +33,37 @@ def hide_contexts(vocabulary: Vocabulary, names: Iterable[str]) -> Vocabulary:
         return vocabulary
     # Vocabularies are matched by name, so these must not be those of another corpus's hidden entities.
     corpus = crc32(vocabulary.target_digests.tobytes())
+    stand_ins = {}
+    for row in rows:
+        hashes = [alias for alias in vocabulary.context_entities[row].aliases if alias.startswith(HASHED)]
+        stand_ins[row] = Entity(f"(hidden {corpus:08x}-{row})", aliases=hashes)
+    return _with_contexts(vocabulary, stand_ins)
+
+
+def keep_findable(old: Vocabulary, new: Vocabulary, gone: Iterable[str]) -> Vocabulary:
+    """Let the names that `new` has lost find their contextual entities by hashes, so that encodings stay the same.
+
+    Those are the names of newly hidden contextual entities, and the pages' names, ids and URLs that are `gone`.
+    """
+    contexts, names = new.context_entities, set(gone)
+    if contexts is not old.context_entities:
+        for row in np.flatnonzero(new.contexts.find_all(old.contexts) < 0).tolist():
+            names.update([old.contexts[row], *old.context_entities[row].aliases])
+    rows = {name: old.find_context(name) for name in sorted(names) if new.find_context(name) is None}
+    lost = {name: row for name, row in rows.items() if row is not None}
+    normal = {normalise_title(name, bool(contexts.case_sensitive[0])): row for name, row in lost.items()}
+    hashes: dict[int, list[str]] = {}
+    for name, row in (normal | lost).items():  # an exact name wins over another's normal form
+        hashes.setdefault(row, []).append(hashed_alias(name))
+    changed = {row: contexts[row]._replace(aliases=[*contexts[row].aliases, *more]) for row, more in hashes.items()}
+    return _with_contexts(new, changed) if changed else new
+
+
+def _with_contexts(vocabulary: Vocabulary, by_row: dict[int, Entity]) -> Vocabulary:
     contexts = vocabulary.context_entities
-    stand_ins = Entities.from_list(f"(hidden {corpus:08x}-{row})" for row in rows)
     numbers = np.arange(len(contexts))
-    numbers[rows] = len(contexts) + np.arange(len(rows))
-    return replace(vocabulary, context_entities=contexts.select(stand_ins, numbers))
+    numbers[list(by_row)] = len(contexts) + np.arange(len(by_row))
+    return replace(vocabulary, context_entities=contexts.select(Entities.from_list(by_row.values()), numbers))
 
 
 def rows_named(titles: Iterable[str], names: Iterable[str]) -> list[int]:

@@ -21,7 +21,7 @@ from textent_dist.corpus.numbering import Numbering
 from textent_dist.corpus.readers import Inputs, Part, ReadOptions, find_sources, partitions
 from textent_dist.corpus.readers.inputs import Source
 from textent_dist.corpus.readers.parts import SMALL_INPUT, map_inputs
-from textent_dist.corpus.reading import Reading, title_key
+from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.report import count_kept, summary_lines, write_report
 from textent_dist.corpus.shards import (
     DATASET,
@@ -33,6 +33,7 @@ from textent_dist.corpus.shards import (
     write_manifest,
     write_shards,
 )
+from textent_dist.corpus.titles import title_key
 from textent_dist.corpus.tokenized import Annotate, TokenizedPart, source_path, tokenize_part
 from textent_dist.io.cache_keys import cache_key, file_stamp
 from textent_dist.io.files import read_list

@@ -4,7 +4,6 @@ Part of the record is private: patterns and a whitelist name what was left out, 
 model keeps that part in a folder which `hf upload` and git both skip, and says in `model.json` only that it exists.
 """
 
-import hashlib
 import json
 import os
 import secrets
@@ -164,8 +163,3 @@ def given_options(options: ReadOptions | Mapping[str, Any]) -> dict[str, Any]:
 
 def _union(first: list[Any], second: list[Any]) -> list[Any]:
     return list(dict.fromkeys(first + second))
-
-
-def title_key(title: str) -> int:
-    """Stands for a title without giving it away."""
-    return int.from_bytes(hashlib.blake2b(title.encode("utf-8", "surrogatepass"), digest_size=8).digest())

@@ -1,5 +1,6 @@
 """Normalising titles, and resolving every name of an entity (a redirect, an alias, a spelling) to its title."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from html import unescape
@@ -69,6 +70,11 @@ def spellings(name: str, case_sensitive: bool) -> list[str]:
 def title_with_id(title: str, page_id: str | None) -> str:
     """The name of a page that shares its title with another."""
     return f"{title} ({page_id})"
+
+
+def title_key(title: str) -> int:
+    """Stands for a title without giving it away."""
+    return int.from_bytes(hashlib.blake2b(title.encode("utf-8", "surrogatepass"), digest_size=8).digest())
 
 
 def unescaped(text: str) -> str:

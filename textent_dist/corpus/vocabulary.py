@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from textent_dist.arrays.strings import StringTable
 from textent_dist.corpus.entities import Entities, Entity
+from textent_dist.corpus.titles import spellings, title_key
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.io.stored import StoredFormat
 from textent_dist.io.tensors import open_tensors, write_tensors
@@ -16,6 +18,12 @@ from textent_dist.io.tensors import open_tensors, write_tensors
 VOCABULARY = StoredFormat("vocabulary", 2, "vocabulary.json")
 TENSORS = "vocabulary.safetensors"
 _ARRAYS = ("word_counts", "word_documents", "context_counts", "context_documents", "target_digests")
+HASHED = "(hashed "
+"""How a contextual entity's alias begins if it stands for a name that must not be published."""
+
+
+def hashed_alias(name: str) -> str:
+    return f"{HASHED}{title_key(name):016x})"
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,21 @@ class Vocabulary:
         target = self.find_target(name)
         # A link to the year 1984 does not mean the page whose id is 1984.
         if target is None or (name.isdigit() and self.target_entities.ids[target] == name):
-            return self.context_entities.find(name)
+            found = self.context_entities.find(name)
+            return self._find_hashed(name) if found is None else found
         context = self.contexts.find(self.targets[target])
-        return context if context >= 0 else None
+        return context if context >= 0 else self._find_hashed(self.targets[target], name)
+
+    def _find_hashed(self, *names: str) -> int | None:
+        if not self._has_hashed_aliases:
+            return None
+        entities = self.context_entities
+        for name in names:
+            for spelling in (name, *spellings(name, bool(entities.case_sensitive[0]))):
+                if (context := entities.find(hashed_alias(spelling))) is not None:
+                    return context
+        return None
+
+    @cached_property
+    def _has_hashed_aliases(self) -> bool:
+        return HASHED.encode() in self.context_entities.aliases.blob.tobytes()

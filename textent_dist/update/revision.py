@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from textent_dist.corpus.entities import Entities
-from textent_dist.corpus.hiding import hide_contexts
+from textent_dist.corpus.hiding import hide_contexts, keep_findable
 from textent_dist.corpus.readers import source_documents
 from textent_dist.corpus.shards import PROBLEMS, Dataset
 from textent_dist.corpus.vocabulary import Vocabulary
@@ -30,20 +30,26 @@ class Revision(NamedTuple):
 
 
 def revise(model: TextEnt, data: Dataset, full: bool, also_hidden: Iterable[str] = ()) -> Revision:
-    """Apply the pages of `data` to the model's. No name of a deleted page remains, nor any of `also_hidden`."""
+    """Apply the pages of `data` to the model's. Deleted pages' names and `also_hidden` remain only as hashes."""
     old = model.vocabulary
     if not full:
         vocabulary, rows, changes = merge_part(old, data.vocabulary, _redirects(old, data))
-        return Revision(hide_contexts(vocabulary, also_hidden), rows, changes)
+        return Revision(keep_findable(old, hide_contexts(vocabulary, also_hidden), ()), rows, changes)
     old_pages = pages_of(old)
     pages, sources, changes = merge(old_pages, pages_of(data.vocabulary) + _unreadable(old, data), full=True)
     gone = _names(old_pages) - _names(pages)
     vocabulary = _with_current_context_names(with_pages(old, pages), changes, gone)
-    return Revision(hide_contexts(vocabulary, [*gone, *also_hidden]), np.array(sources), changes)
+    vocabulary = hide_contexts(vocabulary, [*gone, *also_hidden])
+    vocabulary = keep_findable(old, vocabulary, gone | (_ids_and_urls(old_pages) - _ids_and_urls(pages)))
+    return Revision(vocabulary, np.array(sources), changes)
 
 
 def _names(pages: list[Page]) -> set[str]:
     return {name for entity, _ in pages for name in (entity.title, *entity.aliases)}
+
+
+def _ids_and_urls(pages: list[Page]) -> set[str]:
+    return {key for entity, _ in pages for key in (entity.id, entity.url) if key}
 
 
 def _unreadable(old: Vocabulary, data: Dataset) -> list[Page]:

@@ -12,8 +12,9 @@ from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.config import CorpusConfig, tokenizer_keys
 from textent_dist.corpus.prepare import prepare
 from textent_dist.corpus.readers.options import ReadOptions
-from textent_dist.corpus.reading import Reading, given_options, title_key
+from textent_dist.corpus.reading import Reading, given_options
 from textent_dist.corpus.shards import Dataset
+from textent_dist.corpus.titles import title_key
 from textent_dist.io.files import read_list
 from textent_dist.linking import link_adder
 from textent_dist.model import TextEnt
