@@ -30,11 +30,11 @@ _Counts = tuple[Counter[str], Counter[str], dict[str, str]]
 
 
 class Knowledge:
-    """A saved knowledge index, mapped into memory."""
+    """A saved knowledge index. It is a private copy, since its file may be written over."""
 
     def __init__(self, folder: Path) -> None:
         with KNOWLEDGE.opening(folder):
-            tensors = open_tensors(folder / _TENSORS)
+            tensors = open_tensors(folder / _TENSORS, in_memory=True)
             self._patterns, self._titles = (StringTable.from_tensors(tensors, name) for name in ("patterns", "titles"))
             self._counts, self._types = np.append(tensors["counts"], 0), Strings.from_tensors(tensors, "types")
 

@@ -9,7 +9,7 @@ import mmap
 import os
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from io import FileIO
 from pathlib import Path
 
@@ -61,8 +61,12 @@ def file_version(status: os.stat_result) -> tuple[int, int, int]:
 class VerifiedFiles:
     """The contents of the files in a manifest. Each is opened once, so the bytes that were checked are those in use."""
 
-    def __init__(self, folder: Path, manifest: Mapping[str, Entry], in_memory: bool = False) -> None:
+    def __init__(
+        self, folder: Path, manifest: Mapping[str, Entry], in_memory: bool = False, checked: bool = False
+    ) -> None:
+        """Files that are `checked` by the caller, as in `StoredFormat.opening`, need only empty entries."""
         self.folder, self.manifest, self.in_memory = folder, manifest, in_memory
+        self._checked = checked
         self.contents: dict[str, np.ndarray] = {}
         self._mapped: list[tuple[str, int, tuple[int, int, int]]] = []
         """The name of each mapped file, an open descriptor, and its version from before it was checked."""
@@ -99,14 +103,14 @@ class VerifiedFiles:
             status = os.fstat(file.fileno())
             if self.in_memory or status.st_size <= SMALL_FILE:
                 content = copy_file(file)
-                damage = find_difference(len(content), [content.data], expected)
+                chunks: Iterable[memoryview] = [content.data]
             else:
                 content = map_file(file)
                 # Not through the map, whose pages would then all count as this process's memory.
-                damage = find_difference(len(content), read_chunks(file), expected)
+                chunks = read_chunks(file)
                 descriptor = os.dup(file.fileno())
                 weakref.finalize(self, os.close, descriptor)
                 self._mapped.append((name, descriptor, file_version(status)))
-        if damage:
-            raise damaged(path, damage)
+            if not self._checked and (damage := find_difference(len(content), chunks, expected)):
+                raise damaged(path, damage)
         self.contents[name] = content

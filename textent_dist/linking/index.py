@@ -1,6 +1,6 @@
-"""The stored linker: one JSON file and one file of memory-mapped arrays."""
+"""The stored linker: one JSON file and one file of arrays, which is memory-mapped if it is large."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,8 +9,9 @@ import numpy as np
 from textent_dist.arrays.ragged import read_only
 from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.entities import Entities
+from textent_dist.io.contents import VerifiedFiles
 from textent_dist.io.stored import StoredFormat
-from textent_dist.io.tensors import open_tensors, write_tensors
+from textent_dist.io.tensors import parse_tensors, write_tensors
 
 TENSORS = "linker.safetensors"
 LINKER = StoredFormat("linker", 2, "linker.json", (TENSORS,))
@@ -37,12 +38,16 @@ class Index:
     """The pages that link to each entity: see `relatedness.py`."""
     text_digests: np.ndarray | None = None
     """uint64, sorted: `seen.text_digest` of each text that was read. Release 0.2.0 and before stored none."""
+    files: VerifiedFiles | None = None
+    """What the arrays point into, if they were loaded."""
 
     @classmethod
     def load(cls, folder: Path, in_memory: bool = False) -> Self:
         with LINKER.opening(folder) as about:
             about |= {key: kind(about[key]) for key, kind in (("texts", int), ("holdout", int), ("ignore", list))}
-            return cls.from_tensors(about, open_tensors(folder / TENSORS, in_memory))
+            files = VerifiedFiles(folder, {TENSORS: {}}, in_memory, checked=True)
+            tensors = parse_tensors(files.contents[TENSORS], folder / TENSORS)
+            return replace(cls.from_tensors(about, tensors), files=files)
 
     @classmethod
     def from_tensors(cls, about: dict[str, Any], tensors: dict[str, np.ndarray]) -> Self:

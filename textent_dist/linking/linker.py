@@ -34,7 +34,7 @@ class Linker:
         model: Any = None,
         path: Path | None = None,
     ) -> None:
-        self.index, self.settings, self.path = index, settings, path
+        self._index, self.settings, self.path = index, settings, path
         self.ignore = [ignore] if isinstance(ignore, str) else list(ignore)
         self.model = self._similarity = None
         if model is not None:
@@ -58,16 +58,24 @@ class Linker:
         in_memory: bool = False,
         **settings: Any,
     ) -> Self:
-        """Open a linker, memory-mapped. Phrases in `ignore` are never spotted. `settings` are those of `LinkSettings`.
+        """Open a linker. Phrases in `ignore` are never spotted. `settings` are those of `LinkSettings`.
 
         `model`, a `TextEnt` or its path, also weighs each sense by its likeness to the words around the mention.
-        With `in_memory` the linker is a private copy, which nothing that happens to the folder affects.
+        A large linker is memory-mapped, and calls fail once it has been written over. With `in_memory` it is a private
+        copy, which nothing that happens to the folder affects.
         """
         if in_memory and isinstance(model, str | Path):
             from textent_dist.model import TextEnt
 
             model = TextEnt.load(model, in_memory=True)
         return cls(Index.load(Path(path), in_memory), LinkSettings(**settings), ignore, model, Path(path).resolve())
+
+    @property
+    def index(self) -> Index:
+        """Every call begins here, since a mapped file that was written over gives wrong answers, or SIGBUS."""
+        if self._index.files:
+            self._index.files.check_often()
+        return self._index
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A stored linker travels as its path, so that workers share its pages."""
@@ -140,8 +148,8 @@ class Linker:
 
     def alias_table(self) -> Iterator[dict[str, Any]]:
         """One row for each sense of each anchor, from the most used anchor and its commonest sense down."""
-        index = self.index
-        for anchor, alias in enumerate(index.anchor_names):
+        for anchor, alias in enumerate(self.index.anchor_names):
+            index = self.index
             lp = round(index.lp.item(anchor, ANY_CASE), 6)
             for sense in range(index.sense_offsets.item(anchor), index.sense_offsets.item(anchor + 1)):
                 title, key, url, _ = self._entity(index.sense_entities.item(sense))
