@@ -106,7 +106,7 @@ def test_the_corpus_chooses_its_language(tmp_path, text, language):
 
 
 def test_a_language_can_be_named(tmp_path):
-    assert set(LANGUAGES) <= set(algorithms())
+    assert set(LANGUAGES) - set(algorithms()) == {"vietnamese"}
     assert "stored" not in vocabulary_of(tmp_path, "the stores", language="none").words
     with pytest.raises(UserError, match=r"corpus\.language is 'en'; choose one of auto, none, arabic"):
         vocabulary_of(tmp_path, "the stores", language="en")
@@ -144,3 +144,14 @@ def test_joined_lexicons_know_the_forms_of_both():
     joined = join_words(new, old, np.append(old.find_all(new), 0))
     assert list(joined) == ["runs", "zebra", "cafés"]
     assert list(map(joined.find, ["running", "zebras", "cafes", "café"])) == [0, 1, 2, 2]
+
+
+def test_vietnamese_words_differ_by_their_accents(tmp_path):
+    texts = "Má của tôi và con ma là bạn, mà không có mã.", "Tôi bán cà phê và bàn ở Khánh Hòa, được một bạn khen."
+    vocabulary = vocabulary_of(tmp_path, *texts)
+    words = vocabulary.words
+    rows = [words.find(word) for word in ("ma", "má", "mà", "mã", "bạn", "bán", "bàn")]
+    assert len(set(rows)) == len(rows) and min(rows) >= 0
+    assert words.find("mả") == -1
+    typed = vocabulary.tokenizer.ids(["ca phe duoc ban HOÀ"], words)[1]
+    assert [words[row] for row in typed.tolist()] == ["cà", "phê", "được", "bạn", "hòa"]

@@ -18,6 +18,7 @@ _ARABIC = {"\u0671": "\u0627", "\u0649": "\u064a", "\u06cc": "\u064a", "\u06a9":
 _PLAIN = _LATIN | {letter.upper(): plain.upper() for letter, plain in _LATIN.items()} | _ARABIC
 _PLAIN |= {"ı": "i", "ß": "ss", "ς": "σ"}
 _VARIANTS = re.compile(rf"[{''.join(_PLAIN)}]|[^\D0-9]")
+_TONE = re.compile("([\u0300\u0301\u0303\u0309\u0323])([a-zA-Z\u0302\u0306\u031b]+)")
 
 
 def fold(text: str) -> str:
@@ -31,6 +32,11 @@ def fold(text: str) -> str:
 def without_marks(text: str) -> str:
     """Without accents and optional vowel marks, and otherwise the same."""
     return normalize("NFC", _OPTIONAL_MARKS.sub("", normalize("NFD", text)))
+
+
+def with_tones_last(text: str) -> str:
+    """Each Vietnamese tone mark at its word's end, since writers put it on different vowels: hòa, hoà."""
+    return normalize("NFC", _TONE.sub(r"\2\1", normalize("NFD", text)))
 
 
 def _plain(variant: re.Match[str]) -> str:

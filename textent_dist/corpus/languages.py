@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 
 NO_LANGUAGE, AUTOMATIC = "none", "auto"
+VIETNAMESE = "vietnamese"
+"""It has no inflections and so no stemmer, and its accents tell words apart."""
 
 # Some of each language's commonest words, as the tokenizer spells them.
 _IN_LATIN_SCRIPT = {
@@ -31,6 +33,7 @@ _IN_LATIN_SCRIPT = {
     "spanish": "de la el que y en los del las por una es para",
     "swedish": "och att det är som på av för med till inte ett",
     "turkish": "ve bir bu için ile olarak olan daha çok gibi sonra",
+    VIETNAMESE: "và của là các có được một những không với này người để",
 }
 _IN_OTHER_SCRIPTS = {
     "arabic": "في من على إلى أن التي الذي عن مع هذا",

@@ -16,8 +16,8 @@ from textent_dist.arrays.interner import Interner
 from textent_dist.arrays.ragged import read_only
 from textent_dist.arrays.strings import Strings, StringTable
 from textent_dist.corpus.characters import lowered
-from textent_dist.corpus.folding import fold
-from textent_dist.corpus.languages import stem_words
+from textent_dist.corpus.folding import fold, with_tones_last
+from textent_dist.corpus.languages import VIETNAMESE, stem_words
 
 _WORDS_AT_ONCE = 1 << 16
 _REMEMBERED_BYTES, _ENTRY_BYTES = 8 << 20, 100
@@ -36,8 +36,19 @@ class Stemming:
         """Without accents, and without the punctuation inside an identifier."""
         return _folded(self._closed_up(words))
 
+    @property
+    def keeps_accents(self) -> bool:
+        """Whether accents tell words apart. A folded word that the corpus lacks then stands for its commonest form."""
+        return self.language == VIETNAMESE
+
+    def spellings(self, words: Sequence[str]) -> list[str]:
+        """The same for all the ways of typing one form of a word."""
+        return self.stems(words) if self.keeps_accents else self.folded(words)
+
     def stems(self, words: Sequence[str]) -> list[str]:
         """Folded after stemming, since the stemmers know endings by their accents."""
+        if self.keeps_accents:
+            return with_tones_last("\n".join(self._closed_up(words))).split("\n")[: len(words)]
         return _folded(stem_words(self._closed_up(words), self.language))
 
     def _closed_up(self, words: Sequence[str]) -> list[str]:
@@ -90,7 +101,7 @@ class Lexicon(StringTable):
 
     def _resolve(self, words: list[str]) -> np.ndarray:
         words = [word.replace("\n", " ") for word in words]
-        by_form = self._find_forms(Strings.from_strings(self.stemming.folded(words)))
+        by_form = self._find_forms(Strings.from_strings(self.stemming.spellings(words)))
         by_stem = self.stems.find_all(Strings.from_strings(self.stemming.stems(words)))
         return np.where(by_form >= 0, by_form, by_stem)
 
@@ -120,10 +131,12 @@ class Families(NamedTuple):
     def of(cls, forms: Strings, counts: np.ndarray, stemming: Stemming) -> "Families":
         # Commonest first, then shortest. The hash settles ties, whatever the order in which the forms were met.
         order = np.lexsort((forms.hashes(), np.diff(forms.offsets), -counts))
-        # Spellings that fold alike are one word, and the commonest of them gives its stem.
-        folded, spelling_of, leaders = _group(forms, order, stemming.folded)
+        # Forms with one spelling are one word, and the commonest of them gives its stem.
+        folded, spelling_of, leaders = _group(forms, order, stemming.spellings)
         stems, family_of_leader, heads = _group(forms, leaders, stemming.stems)
         family_of = family_of_leader[leaders[spelling_of]]
+        if stemming.keeps_accents:
+            folded, spelling_of, _ = _group(forms, order, stemming.folded)
         return cls(forms, counts, folded.take(spelling_of), family_of, stems, forms.take(heads), stemming)
 
     def lexicon(self, families: np.ndarray) -> Lexicon:
