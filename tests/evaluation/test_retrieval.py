@@ -196,6 +196,14 @@ def test_a_model_is_scored_on_the_passages_that_its_data_held_out(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("relevant", ["b", "a"])
+def test_a_beir_query_retrieves_the_page_with_its_own_id_only_if_that_is_relevant(tmp_path, relevant):
+    texts = {"a": "rings of ice", "b": "rings of dust and rock", "c": "deserts"}
+    pages = [{"_id": id, "title": "", "text": text} for id, text in texts.items()]
+    folder = write_beir(tmp_path, pages, [{"_id": "a", "text": texts["a"]}], [("a", relevant, 1)])
+    assert Retrieval.read(folder).run(open_subject("bm25", baseline_corpus(folder, [])))["mrr"] == 1
+
+
 def test_a_beir_folder_is_trained_on_and_scored_as_it_is(tmp_path):
     """Pages share titles or have none, and the suite names no corpus."""
     pages = [

@@ -35,6 +35,10 @@ class Queries:
             rows[name] = -1 - len(rows) if row is None else row
         return rows
 
+    def own_row(self, id: str, pages: Entities) -> int | None:
+        """The page that has a query's id. BEIR does not rank it, since in ArguAna and Quora it is the query itself."""
+        return _find_by_id(pages, id) if self.by_id else None
+
 
 def _find_by_id(pages: Entities, id: str) -> int | None:
     if (row := pages.ids.find(id)) >= 0:

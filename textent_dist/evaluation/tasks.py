@@ -114,6 +114,9 @@ class Retrieval:
         for id, judged, scores in zip(queries.ids, queries.judgements, rankings, strict=True):
             # Where two names are one page, the higher grade comes last and stays.
             grades = {rows[name]: judged[name] for name in sorted(judged, key=judged.__getitem__)}
+            # A page that is judged relevant shares the id only because queries and pages are numbered alike.
+            if (own := queries.own_row(id, pages)) is not None and grades.get(own, 0) <= 0:
+                scores[own] = -np.inf
             metrics.append(retrieval.query_metrics(scores, grades))
             relevant_rows += [row for row, grade in grades.items() if grade > 0]
             unanswered += bool(not metrics[-1]["mrr"] and scores.max() == -np.inf)
