@@ -111,6 +111,21 @@ def test_the_filter_of_in_links_and_its_whitelist_still_apply(kb, tmp_path):
         titles_after_update(model, kb, "--set", "model.dim=8")
 
 
+def test_training_on_keeps_the_filter_of_in_links_and_its_whitelist(kb, tmp_path):
+    def trained_on(inputs, settings=None):
+        return set(quick_train(inputs, tmp_path / "next", settings, previous=model, overwrite=True))
+
+    (whitelist := tmp_path / "keep.txt").write_text("kept_later\n")
+    model = quick_train(kb, tmp_path / "model", {"corpus.min_inlinks": 1, "corpus.whitelist": str(whitelist)}).path
+    whitelist.write_text("Orphan\n")
+    write_note(kb, "Kept later"), write_note(kb, "Orphan")
+    watched = {SECRET, "Kept later", "Orphan", "New"}
+    assert trained_on(kb) & watched == {"Kept later"}
+    assert trained_on([kb / "private", write_note(tmp_path / "few", "New")]) & watched == {"New"}
+    assert trained_on(kb, {"corpus.whitelist": str(whitelist)}) & watched == {"Orphan"}
+    assert trained_on(kb, {"corpus.min_inlinks": 0}) & watched == {SECRET, "Kept later", "Orphan"}
+
+
 def test_links_are_added_as_in_training(kb, tmp_path):
     write_note(kb, "Guide", "Read Page 3 about deploys")
     model = quick_train(kb, tmp_path / "model", {"init.method": "random"}, add_links="titles").path

@@ -131,9 +131,13 @@ class Census:
             np.add.at(counts, linked[linked != self.titles[articles][owners(part.link_offsets)]], np.int32(1))
         return counts[self.titles]
 
-    def _whitelist(self, path: Path) -> np.ndarray:
+    def find_articles(self, names: Iterable[str]) -> dict[str, int | None]:
+        """The article with each title, alias, id or URL."""
         everyone = self.entities(self.titles, np.arange(len(self.titles)))
-        numbers = {name: everyone.find(name) for name in read_list(path, "title")}
+        return {name: everyone.find(name) for name in names}
+
+    def _whitelist(self, path: Path) -> np.ndarray:
+        numbers = self.find_articles(read_list(path, "title"))
         found = [number for number in numbers.values() if number is not None]
         missing = next((f"; {name!r:.80} is not" for name, number in numbers.items() if number is None), "")
         log.info(f"{path}: {len(found):,} of {len(numbers):,} whitelisted titles are in the corpus{missing}")

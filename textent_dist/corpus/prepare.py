@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from textent_dist.arrays.strings import Strings
 from textent_dist.corpus.census import Census
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.hiding import hide_contexts, unread_names
@@ -53,12 +52,12 @@ def prepare(
     workers: Workers = Workers(),  # noqa: B008
     annotate: Annotate | None = None,
     overwrite: bool = False,
-    exempt: Callable[[Strings], np.ndarray] | None = None,
+    exempt: Callable[[Census], np.ndarray] | None = None,
     reported_as: Path | None = None,
 ) -> Dataset:
     """Write the data set `out`. The shards do not depend on `workers`.
 
-    `annotate` may change each article's links. `exempt` says for each title whether its page is kept whatever its
+    `annotate` may change each article's links. `exempt` says for each article whether it is kept whatever its
     in-links. The log names `reported_as` as the folder of the reports, for a caller that moves them there.
     """
     out = Path(out)
@@ -75,7 +74,7 @@ def prepare(
                 census = Census(paths)
             kept = census.select(config)
             if exempt and config.min_inlinks:
-                kept = kept | (exempt(census.names.take(census.titles)) & ~census.disambiguation)
+                kept = kept | exempt(census)
             with DATASET.writing(out) as folder:
                 reading = _reading(sources, options, config, annotate, census, kept)
                 summary = _write_records(folder, census, kept, reading, queries)

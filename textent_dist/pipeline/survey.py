@@ -15,7 +15,7 @@ from textent_dist.pipeline.plan import Facts, Plan, make_plan
 from textent_dist.runtime.settings import by_key
 from textent_dist.training.checkpoints import Checkpoint
 from textent_dist.training.config import Config, Settings
-from textent_dist.training.data import Corpus, open_prepared, prepare_or_reuse
+from textent_dist.training.data import Corpus, InheritedFilter, open_prepared, prepare_or_reuse
 from textent_dist.training.identity import FINGERPRINT, data_identity
 from textent_dist.training.init import source_files
 from textent_dist.training.ranks import Ranks
@@ -63,7 +63,7 @@ def survey(
     if prepared:
         inputs = ranks.run_on_all(lambda: with_previous(prepared, previous, {}))
     else:
-        location, dumps = ranks.run_on_rank0(lambda: _prepare(job, draft, work))
+        location, dumps = ranks.run_on_rank0(lambda: _prepare(job, draft, work, _filter_of(previous, settings)))
         inputs = ranks.run_on_all(lambda: with_previous(Dataset(location), previous, dumps))
     finish = FinishConfig(**previous.config["finish"]) if previous is not None else None
     plan = make_plan(settings, replace(facts, data=inputs.identity, previous_finish=finish), job.overwrite)
@@ -104,13 +104,21 @@ def _changed_init_file(config: Config, checkpoint: Checkpoint | None) -> str | N
     return None
 
 
-def _prepare(job: Job, plan: Plan, work: Work) -> tuple[str, Dumps]:
+def _filter_of(previous: TextEnt | None, settings: Settings) -> InheritedFilter | None:
+    if previous is None:
+        return None
+    from textent_dist.update.source import inherited_filter
+
+    return inherited_filter(previous, settings.chosen)
+
+
+def _prepare(job: Job, plan: Plan, work: Work, inherited: InheritedFilter | None) -> tuple[str, Dumps]:
     """The folder of the corpus's shards, and the dumps that they were made from."""
     record = DumpRecord(work.run)
     dumps = record.choose(job.inputs, job.restart, plan.resumes_training)
     if not work.has_checkpoints(of_this_run=True):  # or their record must stand until they are discarded
         record.begin(dumps)
-    corpus = Corpus(job.inputs, dumps, job.options, plan.config.corpus, job.add_links)
+    corpus = Corpus(job.inputs, dumps, job.options, plan.config.corpus, job.add_links, inherited)
     resumed = plan.resume.provenance.identity[FINGERPRINT] if plan.resume else None
     return str(prepare_or_reuse(corpus, work, job.workers, partial(_link_adder, job, work), resumed)), dumps
 

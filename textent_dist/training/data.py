@@ -1,8 +1,11 @@
 """A run's shards: given, left in the work folder by an earlier run, or prepared now."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, make_dataclass
+from dataclasses import asdict, dataclass, make_dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from textent_dist.corpus.config import CorpusConfig
 from textent_dist.corpus.document import Document
@@ -17,6 +20,9 @@ from textent_dist.runtime.progress import log
 from textent_dist.training.sections import ModelConfig
 from textent_dist.training.work import Work, key_file
 
+if TYPE_CHECKING:
+    from textent_dist.corpus.census import Census
+
 Stamp = tuple[str, int, int]
 """A file's path, size and time, as `file_stamp` gives them."""
 LinkAdder = Callable[[list[str]], Callable[[Document], Document]]
@@ -29,6 +35,16 @@ _CONFIG_OF_0_2_0 = (
 )
 
 
+class InheritedFilter(NamedTuple):
+    """The filter of in-links that the model of `--from` brings, in place of the recipe's."""
+
+    min_inlinks: int
+    exempt: Callable[["Census"], np.ndarray]
+    """Whether each article is kept whatever its in-links."""
+    key: str
+    """Changes with `exempt`."""
+
+
 @dataclass(frozen=True)
 class Corpus:
     """All that decides what the shards hold."""
@@ -39,6 +55,7 @@ class Corpus:
     options: ReadOptions
     config: CorpusConfig
     add_links: str | None
+    inherited: InheritedFilter | None = None
 
 
 def open_prepared(location: str, wanted: CorpusConfig, set_keys: Collection[str]) -> Dataset:
@@ -69,10 +86,14 @@ def prepare_or_reuse(corpus: Corpus, work: Work, workers: Workers, link_adder: L
     stamps = _stamps(corpus, [source.path for source in sources])
     # Only the options that were given, so that a release with a new one still finds the shards.
     key = cache_key((stamps, given_options(corpus.options), corpus.add_links))
+    config, exempt = corpus.config, None
+    if inherited := corpus.inherited:
+        config, exempt = replace(config, min_inlinks=inherited.min_inlinks), inherited.exempt
+        key = cache_key((key, inherited.key))
     for folder in (work.data, work.new_data):
         stored = key_file(folder).read_text(errors="replace") if key_file(folder).is_file() else ""
         if stored == key:
-            reusable = _can_reuse(folder, corpus.config)
+            reusable = _can_reuse(folder, config)
         else:
             # An earlier release may have read the same files otherwise, so its shards serve only its checkpoints.
             same_files = resumed and stored[:16] == _key_of_0_2_0(stamps, corpus)
@@ -92,7 +113,9 @@ def prepare_or_reuse(corpus: Corpus, work: Work, workers: Workers, link_adder: L
     out = work.new_data if work.data.exists() and work.has_checkpoints() else work.data
     key_file(out).unlink(missing_ok=True)
     annotate = link_adder(files) if corpus.add_links else None
-    prepare(sources, out, corpus.config, options=corpus.options, workers=workers, annotate=annotate, overwrite=True)
+    prepare(
+        sources, out, config, options=corpus.options, workers=workers, annotate=annotate, exempt=exempt, overwrite=True
+    )
     with atomic_path(key_file(out)) as partial:
         partial.write_text(key)
     return out
