@@ -1,13 +1,14 @@
 """`textent search`, `encode` and `export`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from textent_dist.cli.options import Json, Out, Overwrite, TableColumn, TextsFile
-from textent_dist.io.outputs import check_out_file, claim
+from textent_dist.io.outputs import claim_file
 from textent_dist.runtime.errors import UserError
 from textent_dist.runtime.progress import log, printable
 
@@ -125,8 +126,7 @@ def encode(
     from textent_dist.model import TextEnt
     from textent_dist.model.encode_file import encode_file
 
-    check_out_file(out, overwrite, [file, *(linker.glob("linker.*") if linker else ())])
-    with claim(out):
+    with claim_file(out, overwrite, [file, *(linker.glob("linker.*") if linker else ())]):
         encode_file(TextEnt.load(model), file, out, text_column, load_linker(linker), topical)
 
 
@@ -150,9 +150,9 @@ def export(
     from textent_dist.model import TextEnt
     from textent_dist.model.export import output_paths
 
-    for path in output_paths(out, format):
-        check_out_file(path, overwrite)
-    with claim(out):
+    with ExitStack() as claims:
+        for path in output_paths(out, format):
+            claims.enter_context(claim_file(path, overwrite))
         TextEnt.load(model).export(out, format, rows)
 
 
