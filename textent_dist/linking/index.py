@@ -1,6 +1,6 @@
 """The stored linker: one JSON file and one file of arrays, which is memory-mapped if it is large."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,14 +46,15 @@ class Index:
         with LINKER.opening(folder) as about:
             about |= {key: kind(about[key]) for key, kind in (("texts", int), ("holdout", int), ("ignore", list))}
             files = VerifiedFiles(folder, {TENSORS: {}}, in_memory, checked=True)
-            tensors = parse_tensors(files.contents[TENSORS], folder / TENSORS)
-            return replace(cls.from_tensors(about, tensors), files=files)
+            return cls.from_tensors(about, parse_tensors(files.contents[TENSORS], folder / TENSORS), files)
 
     @classmethod
-    def from_tensors(cls, about: dict[str, Any], tensors: dict[str, np.ndarray]) -> Self:
+    def from_tensors(
+        cls, about: dict[str, Any], tensors: dict[str, np.ndarray], files: VerifiedFiles | None = None
+    ) -> Self:
         entities, anchor_names = Entities.from_tensors(tensors, "entities"), Strings.from_tensors(tensors, "anchors")
         arrays = {name: read_only(tensors[name]) for name in _ARRAYS}
-        return cls(about, entities, anchor_names, **arrays, text_digests=tensors.get("text_digests"))
+        return cls(about, entities, anchor_names, **arrays, text_digests=tensors.get("text_digests"), files=files)
 
     def tensors(self) -> dict[str, np.ndarray]:
         named = self.entities.tensors("entities") | self.anchor_names.tensors("anchors")
