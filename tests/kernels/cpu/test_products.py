@@ -36,7 +36,8 @@ def test_products_take_slices_and_transposes_of_any_shape_and_write_nowhere_else
 def test_products_are_right_with_the_narrow_tiles_of_older_processors(tmp_path):
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
     check = (
-        "from textent_dist.kernels.cpu.panels import WIDTH; assert WIDTH == 8; from tests.kernels import test_products;"
+        "from textent_dist.kernels.cpu.panels import WIDTH; assert WIDTH == 8;"
+        "from tests.kernels.cpu import test_products;"
         "test_products.test_products_take_slices_and_transposes_of_any_shape_and_write_nowhere_else()"
     )
     subprocess.run([sys.executable, "-c", check], env=os.environ | older, check=True)
