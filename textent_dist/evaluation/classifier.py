@@ -45,7 +45,7 @@ class Classifier:
             tensors = open_tensors(folder / TENSORS)
             tokenizer = Tokenizer.from_json(header["tokenizer"])
             words, entities = tokenizer.load_words(tensors, "words"), StringTable.from_tensors(tensors, "entities")
-            bagger = Bagger(tokenizer, words, entities)
+            bagger = Bagger(tokenizer, words, entities, np.array(tensors.get("pairs", ()), np.int64))
             id_weights, scores, bias = (np.array(tensors[name]) for name in ("id_weights", "scores", "bias"))
             if scores.shape != (len(bagger), len(header["classes"])):
                 raise ValueError("its files belong to different classifiers")
@@ -53,7 +53,7 @@ class Classifier:
 
     def save(self, folder: Path) -> None:
         tensors = self.bagger.words.tensors("words") | self.bagger.entities.tensors("entities")
-        tensors |= {"id_weights": self.id_weights, "scores": self.scores, "bias": self.bias}
+        tensors |= {"id_weights": self.id_weights, "scores": self.scores, "bias": self.bias, "pairs": self.bagger.pairs}
         header = {"classes": self.classes, "weighting": self.weighting, "summary": self.summary}
         with CLASSIFIER.writing(folder) as partial:
             write_tensors(partial / TENSORS, tensors)

@@ -12,7 +12,7 @@ from textent_dist import UserError
 from textent_dist.corpus.readers import read_documents
 from textent_dist.corpus.tokenizer import Tokenizer
 from textent_dist.evaluation import baselines
-from textent_dist.evaluation.classification.bags import Bagger, normalised
+from textent_dist.evaluation.classification.bags import SMALL_SET, Bagger, frequent_pairs, normalised
 from textent_dist.evaluation.classification.finetune import fine_tune, tuning_config
 from textent_dist.evaluation.classification.labelled import Labelled
 from textent_dist.evaluation.classification.network import Network
@@ -111,6 +111,29 @@ def test_a_small_set_teaches_the_other_forms_of_its_words(tmp_path):
     fine_tune(model, texts).save(tmp_path / "saved")
     assert Classifier.load(tmp_path / "saved").predict(["refunded", "crashing"])[0] == ["billing", "bug"]
     assert "refunded" not in fine_tune(model, texts, tuning_config("paper", QUICK)).bagger.words
+
+
+def test_word_pairs_come_from_the_opening_of_one_text():
+    bagger = Bagger.of(make_model().vocabulary, "full")
+    a, b, c = WORDS[:3]
+    bagger = replace(bagger, pairs=frequent_pairs(bagger.tokens([f"{a} {b} {c}", f"{a} {b}"], [[], []]), 2))
+    texts = [a, b, "", f"{b} {a}", f"{c} " * 28 + f"{a} {b}", f"{c} " * 29 + f"{a} {b}", f"{c} {c}", f"{a} {b}"]
+    tokens = bagger.tokens(texts, [[]] * 7 + [TITLES[:1]])
+    second_bags = [ids.tolist() for ids in np.split(tokens.rows, tokens.offsets[1:-1])[1::2]]
+    entity, pair = len(bagger.words), len(bagger.words) + len(bagger.entities)
+    assert second_bags == [[], [], [], [], [pair], [], [], [entity, pair]]
+
+
+def test_a_large_set_teaches_word_order_and_the_saved_classifier_keeps_it(tmp_path):
+    both, labels = ["dog bites man", "man bites dog"], ["usual", "news"]
+    texts = Labelled(both * (SMALL_SET // 2), labels * (SMALL_SET // 2), [()] * SMALL_SET)
+    classifier = fine_tune(make_model(), texts, tuning_config("default", ["epochs=1"]))
+    classifier.save(tmp_path / "saved")
+    predicted, probabilities = Classifier.load(tmp_path / "saved").predict(both)
+    assert predicted == labels and not classifier.summary["linked"]
+    np.testing.assert_array_equal(probabilities, classifier.predict(both)[1])
+    for recipe, change in (("paper", "epochs=1"), ("default", "pairs=false")):
+        assert not len(fine_tune(make_model(), texts, tuning_config(recipe, [change, "patience=1"])).bagger.pairs)
 
 
 def test_dev_chooses_an_early_epoch_only_if_it_wins_by_more_than_the_tolerance():

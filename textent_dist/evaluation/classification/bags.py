@@ -1,7 +1,7 @@
 """Texts as weighted bags of words and entities, over a data set's own vocabulary."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Self
 
@@ -20,19 +20,23 @@ MIN_COUNT = 2
 SMALL_SET = 2000
 """A set of fewer texts has too few words to drop any, or to learn each form of a word apart."""
 BAGS_A_TEXT = 2
-"""Bag 2i holds text i's words, and bag 2i + 1 its entities."""
+"""Bag 2i holds text i's words, and bag 2i + 1 its entities and word pairs."""
 _TEXTS_AT_ONCE = 1024
 _COUNT_POWER = 0.35
 _OPENING_BONUS, _OPENING_WORDS = 2.0, 60.0
+_PAIRED_WORDS = 30
+"""Only so many words at the head of a text form pairs. Later pairs cost time, and lower the accuracy on news."""
 
 
 @dataclass(frozen=True)
 class Bagger:
-    """Ids number the words and then the entities."""
+    """Ids number the words, then the entities, and then the word pairs."""
 
     tokenizer: Tokenizer
     words: StringTable
     entities: StringTable
+    pairs: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Sorted keys of pairs of neighbouring words: the first word's id << 32 | the second's."""
 
     @classmethod
     def count(cls, texts: Labelled, tokenizer: Tokenizer, variant: str, min_count: int = 0) -> Self:
@@ -57,7 +61,7 @@ class Bagger:
         )
 
     def __len__(self) -> int:
-        return len(self.words) + len(self.entities)
+        return len(self.words) + len(self.entities) + len(self.pairs)
 
     def tokens(self, texts: Sequence[str], entities: Sequence[Sequence[str]]) -> Bags:
         """Every known occurrence, in text order, with the weight 1."""
@@ -68,7 +72,33 @@ class Bagger:
         bag = np.concatenate([BAGS_A_TEXT * word_owners, BAGS_A_TEXT * entity_owners + 1])
         ids = np.concatenate([*(ids for _, ids in chunks), linked[linked >= 0] + len(self.words)])
         ids = ids[np.argsort(bag, kind="stable")]
-        return _bags(bag, BAGS_A_TEXT * len(texts), ids, np.ones(len(ids)))
+        return self.with_pairs(_bags(bag, BAGS_A_TEXT * len(texts), ids, np.ones(len(ids))))
+
+    def with_pairs(self, tokens: Bags) -> Bags:
+        """Add each text's known word pairs after its entities."""
+        if not len(self.pairs):
+            return tokens
+        texts, keys = _opening_pairs(tokens)
+        places = np.searchsorted(self.pairs, keys).clip(max=len(self.pairs) - 1)
+        known = self.pairs[places] == keys
+        bag = BAGS_A_TEXT * texts[known] + 1
+        ids = np.insert(tokens.rows, tokens.offsets[bag + 1], len(self.words) + len(self.entities) + places[known])
+        added = offsets_of(np.bincount(bag, minlength=len(tokens.offsets) - 1), np.int32)
+        return Bags(tokens.offsets + added, ids, np.ones(len(ids), np.float32))
+
+
+def frequent_pairs(tokens: Bags, min_count: int) -> np.ndarray:
+    """The `Bagger.pairs` that occur at least `min_count` times in the texts' openings."""
+    keys, counts = np.unique(_opening_pairs(tokens)[1], return_counts=True)
+    return keys[counts >= min_count]
+
+
+def _opening_pairs(tokens: Bags) -> tuple[np.ndarray, np.ndarray]:
+    """The text and the key of each pair of neighbours among a text's first known words."""
+    starts, word_counts = tokens.offsets[:-1:BAGS_A_TEXT], np.diff(tokens.offsets)[::BAGS_A_TEXT]
+    pair_counts = word_counts.clip(1, _PAIRED_WORDS) - 1
+    firsts = ranges(starts, pair_counts)
+    return owners(offsets_of(pair_counts)), tokens.rows[firsts].astype(np.int64) << 32 | tokens.rows[firsts + 1]
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:

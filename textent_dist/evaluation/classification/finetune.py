@@ -10,7 +10,15 @@ from typing import Literal
 import numpy as np
 
 from textent_dist.arrays.ragged import owners
-from textent_dist.evaluation.classification.bags import BAGS_A_TEXT, Bagger, normalised, take_texts
+from textent_dist.evaluation.classification.bags import (
+    BAGS_A_TEXT,
+    MIN_COUNT,
+    SMALL_SET,
+    Bagger,
+    frequent_pairs,
+    normalised,
+    take_texts,
+)
 from textent_dist.evaluation.classification.labelled import Labelled
 from textent_dist.evaluation.classification.network import Network
 from textent_dist.evaluation.classifier import Classifier, softmax, weighted
@@ -26,6 +34,7 @@ BATCH_SIZE = 32
 MIN_EPOCH_STEPS = 50
 """An epoch of a small set is several passes."""
 _FROZEN_SPEED_UP = 10
+_PAIR_WEIGHT = 1.5
 _IDF_POWER, _CONCENTRATION_POWER, _SMOOTHING = 0.7, 0.4, 0.02
 
 
@@ -36,6 +45,8 @@ class TuningConfig:
     min_count: int = 0
     """Rarer words and entities of the data set are dropped. 0 is 2, but a small set keeps all, by their stems."""
     weighting: Literal["mean", "tfidf"] = "tfidf"
+    pairs: bool = True
+    """Word pairs in a text's opening get rows too. Only with "tfidf", and not when frozen or on a small set."""
     dropout: float = 0.2
     row_length: float = 4.0
     """W is folded into the rows, which are then scaled to this length on average. 0 leaves both, and trains W."""
@@ -72,6 +83,7 @@ RECIPES = {
     "paper": TuningConfig(
         min_count=5,
         weighting="mean",
+        pairs=False,
         dropout=0.5,
         row_length=0,
         row_rate=0.1,
@@ -145,8 +157,8 @@ class _Tuner:
             self._bagger = Bagger.of(vocabulary, variant)
         else:
             self._bagger = Bagger.count(texts, vocabulary.tokenizer, variant, config.min_count)
-        self._bags = weighted(self._bagger.tokens(texts.texts, texts.entities), config.weighting)
-        if not len(self._bags.rows):
+        tokens = self._bagger.tokens(texts.texts, texts.entities)
+        if not len(tokens.rows):
             remedy = "fine-tune the model instead" if config.frozen else "give more texts, or --set min_count=1"
             raise UserError(f"no word or entity of the texts is in the vocabulary; {remedy}")
         word_rows = vocabulary.words.find_all(self._bagger.words)
@@ -154,9 +166,14 @@ class _Tuner:
         entity_rows = [-1 if row is None else len(vocabulary.words) + row for row in contexts]
         self._sources = np.concatenate([word_rows, np.array(entity_rows, np.int32)])
         """Each id's row in the model, or -1."""
-        self.linked = bool((self._bags.rows >= len(self._bagger.words)).any())
+        self.linked = bool((tokens.rows >= len(self._bagger.words)).any())
         sizes = {"words": len(self._bagger.words), "entities": len(self._bagger.entities)}
         self.vocabulary_sizes = sizes | {"new": int((self._sources < 0).sum())}
+        if config.pairs and config.weighting == "tfidf" and not config.frozen and len(texts) >= SMALL_SET:
+            self._bagger = replace(self._bagger, pairs=frequent_pairs(tokens, config.min_count or MIN_COUNT))
+            self._sources = np.append(self._sources, np.full(len(self._bagger.pairs), -1))
+            tokens = self._bagger.with_pairs(tokens)
+        self._bags = weighted(tokens, config.weighting)
 
     def bags(self, texts: np.ndarray, classifier: Classifier) -> Bags:
         return normalised(take_texts(self._bags, texts), classifier.id_weights, self._config.weighting == "tfidf")
@@ -224,4 +241,6 @@ class _Tuner:
         shares /= shares.sum(1, keepdims=True)
         entropy = -(shares * np.log(shares)).sum(1)
         concentration = 1 - entropy / np.log(classes) + _SMOOTHING
-        return (idf**_IDF_POWER * concentration**_CONCENTRATION_POWER).astype(np.float32)
+        weights = idf**_IDF_POWER * concentration**_CONCENTRATION_POWER
+        weights[len(weights) - len(self._bagger.pairs) :] *= _PAIR_WEIGHT
+        return weights.astype(np.float32)
