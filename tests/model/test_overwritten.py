@@ -8,6 +8,9 @@ import pytest
 
 from tests.model.planets import make_model, save
 from textent_dist import TextEnt, UserError
+from textent_dist.evaluation.classification.finetune import fine_tune
+from textent_dist.evaluation.classification.labelled import Labelled
+from textent_dist.evaluation.classifier import TENSORS, Classifier
 from textent_dist.io import contents
 from textent_dist.model.approximate import build_index
 
@@ -95,3 +98,12 @@ def test_a_load_that_races_with_a_replacement_gives_one_model(folders, monkeypat
     monkeypatch.setattr(contents.VerifiedFiles, "_open", open_late)
     model = TextEnt.load(folders[0])
     assert model.fingerprint == expected.fingerprint and answers(model) == answers(expected)
+
+
+def test_a_classifier_keeps_its_answers(tmp_path):
+    texts = Labelled(["gas giant", "red rock"] * 10, ["gas", "rock"] * 10, [()] * 20)
+    fine_tune(make_model(), texts).save(tmp_path / "saved")
+    classifier, file = Classifier.load(tmp_path / "saved"), tmp_path / "saved" / TENSORS
+    expected = classifier.predict(texts.texts)[1].tolist()
+    file.write_bytes(bytes(file.stat().st_size))
+    assert classifier.predict(texts.texts)[1].tolist() == expected

@@ -42,7 +42,7 @@ class Classifier:
     def load(cls, folder: str | Path) -> Self:
         folder = Path(folder)
         with CLASSIFIER.opening(folder) as header:
-            tensors = open_tensors(folder / TENSORS)
+            tensors = open_tensors(folder / TENSORS, in_memory=True)
             tokenizer = Tokenizer.from_json(header["tokenizer"])
             words, entities = tokenizer.load_words(tensors, "words"), StringTable.from_tensors(tensors, "entities")
             bagger = Bagger(tokenizer, words, entities, np.array(tensors.get("pairs", ()), np.int64))

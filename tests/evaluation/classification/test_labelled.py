@@ -56,12 +56,21 @@ def test_folders_and_their_archive(tmp_path):
     root = tmp_path / "news"
     for name in ("by-train/a/1", "by-train/b/2", "by-train/b/.DS_Store", "by-test/a/3"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(b"caf\xe9 " + name[-1].encode())
+        (root / name).write_bytes(f"café {name[-1]}".encode())
     with tarfile.open(tmp_path / "news.tar.gz", "w:gz") as archive:
         archive.add(root, "news")
     train, test = read_splits(root)
     assert (train.labels, train.texts[1][-1], test.labels) == (["a", "b"], "2", ["a"])
     assert read_splits(tmp_path / "news.tar.gz") == read_splits(root / "by-train", root / "by-test") == (train, test)
+
+
+def test_a_text_that_is_not_utf8_is_refused_unless_it_is_a_usenet_post(tmp_path):
+    write_files(tmp_path, {"rec.autos/1": "", "sci.med/2": "b"})
+    (tmp_path / "rec.autos" / "1").write_bytes(b"caf\xe9")
+    assert read_splits(tmp_path, tmp_path)[0].texts == ["caf\ufffd", "b"]
+    (tmp_path / "rec.autos").rename(tmp_path / "cars")
+    with pytest.raises(UserError, match="cars/1 is not UTF-8 text at line 1"):
+        read_splits(tmp_path, tmp_path)
 
 
 def test_a_label_is_one_class_however_it_is_encoded(tmp_path):

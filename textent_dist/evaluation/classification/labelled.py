@@ -16,6 +16,7 @@ from textent_dist.io.files import (
     MAX_RECORD,
     TABLE_SUFFIXES,
     check_name,
+    decoded,
     files_in,
     is_shown,
     open_binary,
@@ -33,6 +34,7 @@ MAX_EXPANSION = 100
 """An archive may unpack to this many times its size. Text shrinks by a factor of 3 to 10."""
 _SPLIT_NAME = re.compile(r"(?:^|[\W_])(train|test)(?:[\W_]|$)", re.I)
 
+_NEWSGROUP = re.compile(r"(alt|comp|misc|rec|sci|soc|talk)\.[a-z.-]+")
 Files = list[tuple[tuple[str, ...], bytes]]
 """The parts of each file's relative path, and its content."""
 
@@ -227,13 +229,20 @@ def _archive_files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
         raise UserError(f"{path} holds {links:,} links in place of files; unpack it, and name the folder")
 
 
+def _file_text(source: Path, name: tuple[str, ...], content: bytes) -> str:
+    """Usenet posts have no one encoding, and 20 Newsgroups must be readable as it is distributed."""
+    if _NEWSGROUP.fullmatch(name[0]):
+        return content.decode("utf-8-sig", "replace")
+    return decoded(content, source.joinpath(*name))
+
+
 def _by_class(files: Files, source: Path) -> Labelled:
-    inside = [(name, content.decode("utf-8-sig", "replace")) for name, content in files if len(name) > 1]
+    inside = [(name, _file_text(source, name, content)) for name, content in files if len(name) > 1]
     if not inside:
         raise UserError(f"{source} has no texts in class folders; lay it out as CLASS/FILE, or give a table")
     if len(inside) < len(files):
         log.warning("%s: %d files outside the class folders are not read", source, len(files) - len(inside))
-    if damaged := ["/".join(name) for name, text in inside if "\ufffd" in text]:
+    if damaged := ["/".join(name) for name, text in inside if "\ufffd" in text and _NEWSGROUP.fullmatch(name[0])]:
         log.warning(
             f"{source}: {len(damaged):,} files are not UTF-8, such as {damaged[0]}; the characters that cannot be read "
             "are left out, unless you save them as UTF-8"
