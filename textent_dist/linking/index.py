@@ -1,6 +1,6 @@
 """The stored linker: one JSON file and one file of arrays, which is memory-mapped if it is large."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,7 +38,7 @@ class Index:
     """The pages that link to each entity: see `relatedness.py`."""
     text_digests: np.ndarray | None = None
     """uint64, sorted: `seen.text_digest` of each text that was read. Release 0.2.0 and before stored none."""
-    files: VerifiedFiles | None = None
+    files: VerifiedFiles | None = field(default=None, kw_only=True)
     """What the arrays point into, if they were loaded."""
 
     @classmethod
