@@ -2,10 +2,10 @@
 
 import pickle
 import shutil
-import signal
 import socket
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import httpx
 import numpy as np
@@ -67,7 +67,7 @@ def test_only_new_and_edited_pages_are_encoded_again(copy, tiny, encoded, tmp_pa
 def test_a_stopped_run_keeps_its_work(model, tiny, encoded, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(second_encoder, "PAGES_A_CHUNK", 2)
-        patch.setattr(second_encoder.Progress, "advance", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(second_encoder.Progress, "advance", Mock(side_effect=KeyboardInterrupt))
         TextEnt.load(model.path, second_encoder=tiny)
     assert len(encoded) == 2
     assert len(TextEnt.load(model.path, second_encoder=tiny)) == len(encoded)
