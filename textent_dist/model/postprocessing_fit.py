@@ -24,7 +24,7 @@ from textent_dist.training.config import Config
 from textent_dist.training.examples import crop_counts
 from textent_dist.training.recipe import FinishConfig
 from textent_dist.training.sections import ModelConfig
-from textent_dist.training.terms import partitions, product, regression, term_matrix
+from textent_dist.training.terms import block_partitions, product, regression, term_matrix
 
 DOCUMENTS_PER_TOPIC = 4
 FITTED_DOCUMENTS = 16_000
@@ -45,14 +45,14 @@ def postprocess(data: Dataset, tables: Tables, config: Config) -> dict[str, np.n
         crops = crop_counts(np.diff(block.word_offsets), config.examples)
         return Trained(block.targets, unit_rows(tables["targets"][block.targets]), documents, crops)
 
-    sampled_blocks = partitions(data)[0]
+    sampled_blocks = block_partitions(data)[0]
     with threadpool_limits(1):  # BLAS's threads would compete with ours, and gain little on these sizes
         already_read = dict(zip(sampled_blocks, map_threads(read, sampled_blocks), strict=True))
         stride = max(sum(len(trained.rows) for trained in already_read.values()) // FITTED_DOCUMENTS, 1)
         fields = zip(*already_read.values(), strict=True)
         sample = Trained(*(np.concatenate([part[::stride] for part in field]) for field in fields))
         composer = COMPOSERS[config.finish.layout](sample, topics, config.finish)
-        maps, to_encoding = _fit_maps(sample, composer, config.finish)
+        maps, to_encoding = _fit_maps(sample, composer)
 
     def entity_chunks() -> Iterator[np.ndarray]:
         done = 0
@@ -86,8 +86,9 @@ def document_directions(
     return unit_rows(vectors)
 
 
-def _fit_maps(sample: Trained, composer: Composer, config: FinishConfig) -> tuple[TopicPostProcessing, np.ndarray]:
+def _fit_maps(sample: Trained, composer: Composer) -> tuple[TopicPostProcessing, np.ndarray]:
     """The maps that the model keeps, and the matrix [d, d] that turns a trained encoding into a saved one."""
+    config = composer.config
     entities = composer.compose(sample)
 
     # entities · to_targets ≈ targets, so (to_targets · v) scores the entities as v scored the targets.

@@ -177,7 +177,7 @@ class TextEnt:
     def topical(self, encodings: np.ndarray) -> np.ndarray:
         """Rows of `encode`, made fit for clustering, classifying and comparing texts with each other.
 
-        Post-processing moves the weight of the topic from texts to entities, and this moves it back. The result no
+        Post-processing changes how much a text's topic counts, and this undoes that. The result no
         longer compares with `entity_vectors`. A model without post-processing leaves the rows as they are.
         """
         self._check_files()

@@ -15,6 +15,7 @@ import numpy as np
 from textent_dist.arrays.chunks import row_chunks
 from textent_dist.corpus.reading import Reading
 from textent_dist.corpus.shards import PROBLEMS, Dataset
+from textent_dist.io.atomic import PARTIAL
 from textent_dist.io.contents import release_pages
 from textent_dist.io.outputs import scratch_folder
 from textent_dist.io.tensors import Pieces, open_tensors
@@ -45,7 +46,8 @@ def whole_tables(step: Step, ranks: Ranks, folder: Path) -> dict[str, np.ndarray
     """On rank 0, and nothing elsewhere. Several ranks' rows are joined on disk, and come as memory maps."""
     if ranks.world == 1:
         return named_tables(step)
-    scratch, tables = Path(ranks.run_on_rank0(lambda: tempfile.mkdtemp(prefix=".partial-", dir=folder))), {}
+    scratch = Path(ranks.run_on_rank0(lambda: tempfile.mkdtemp(prefix=PARTIAL, dir=folder)))
+    tables: dict[str, np.ndarray] = {}
 
     def join() -> None:
         join_shards(shard_paths(scratch, ranks.world), scratch / "whole.safetensors")

@@ -17,7 +17,7 @@ DOCUMENT_COST = 100
 OPENING_WORDS = 10
 
 
-def partitions(data: Dataset) -> list[range]:
+def block_partitions(data: Dataset) -> list[range]:
     """Partition the block numbers. They are dealt in turn, so that each partition is a fair sample of the corpus."""
     size = sum(entry.words + entry.links + DOCUMENT_COST * entry.documents for entry in data.blocks)
     count = min(-(-size // PARTITION_WORDS), len(data.blocks))

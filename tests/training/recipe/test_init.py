@@ -37,7 +37,7 @@ def test_a_corpus_too_large_for_memory_gives_the_same_init(data, start, monkeypa
     monkeypatch.setattr(terms, "PARTITION_WORDS", 8_000)
     monkeypatch.setattr(spectral, "PARTITIONS_IN_MEMORY", 1)
     monkeypatch.setattr(spectral, "LARGEST_TABLE_IN_MEMORY", 0)
-    assert len(terms.partitions(data)) == 3
+    assert len(terms.block_partitions(data)) == 3
     for name, table in start(data)[0].items():
         np.testing.assert_allclose(table, whole[name], atol=1e-3)
 

@@ -25,7 +25,7 @@ from textent_dist.runtime.progress import Progress
 from textent_dist.runtime.threads import map_threads
 from textent_dist.training.recipe import SpectralConfig
 from textent_dist.training.sections import ModelConfig
-from textent_dist.training.terms import gram, partitions, product, term_matrix
+from textent_dist.training.terms import block_partitions, gram, product, term_matrix
 
 PARTITIONS_IN_MEMORY = 16
 LARGEST_TABLE_IN_MEMORY = 1 << 30
@@ -85,7 +85,7 @@ class _Matrix:
 
     def __init__(self, data: Dataset, variant: str, id_weights: np.ndarray) -> None:
         self.data, self.variant, self.id_weights = data, variant, id_weights
-        self.first_entity, self.partitions = len(data.vocabulary.words), partitions(data)
+        self.first_entity, self.partitions = len(data.vocabulary.words), block_partitions(data)
         self.kept = [self._read(blocks) for blocks in self.partitions[:PARTITIONS_IN_MEMORY]]
 
     def sum_targets(self, targets: np.ndarray, out: np.ndarray) -> None:
